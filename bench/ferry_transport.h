@@ -1,0 +1,39 @@
+#pragma once
+
+#include "bench/transport.h"
+#include "ferry/session.h"
+
+namespace ferry::bench {
+
+// Ferry, through its public interface, against a server with default settings.
+class FerryTransport final : public Transport {
+ public:
+  // Starts `ferry serve`, or for a pipe `ferry-worker`.
+  static Result<std::shared_ptr<FerryTransport>> StartServer(Endpoint::Scheme scheme);
+  static Result<std::shared_ptr<FerryTransport>> Open(const Target& target);
+
+  explicit FerryTransport(Device device) : device_(std::move(device)) {}
+
+  // The process that StartServer made.
+  int server_id() const { return server_ ? server_->id() : 0; }
+
+  Result<int64_t> Echo(int64_t number) override { return FERRY_TRY(echo_(number)).As<int64_t>(); }
+  Status Reserve(size_t bytes) override;
+  Status Upload(Bytes from) override { return Finish(device_.Upload(from, buffer_)); }
+  Status Download(MutableBytes to) override { return Finish(device_.Download(buffer_, to)); }
+
+  // Calls with many in flight.
+  Result<double> TimePipelinedCalls(int64_t count) const;
+
+ private:
+  static Result<std::shared_ptr<FerryTransport>> Over(const Session& session, DeviceId device);
+  static Status Finish(const Event& copy);
+
+  std::shared_ptr<void> leftovers_;  // the first to be made, and the last to go
+  std::shared_ptr<os::Child> server_;
+  Device device_;
+  Function echo_;
+  Buffer buffer_;
+};
+
+}  // namespace ferry::bench

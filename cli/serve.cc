@@ -1,0 +1,73 @@
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "ferry/server.h"
+#include "os/descriptor.h"
+
+namespace ferry::cli {
+namespace {
+
+// The usual soft limit of 1,024 descriptors is below the limit on sessions.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+Result<Endpoint> EndpointOf(const ServeOptions& options) {
+  if (!options.endpoint.empty()) return Endpoint::Parse(options.endpoint);
+  const bool bare_ipv6 =
+      std::ranges::count(options.host, ':') > 1 && !options.host.starts_with('[');
+  if (bare_ipv6) return Endpoint{.address = options.host, .port = options.port};
+  if (options.host.find(':') != std::string::npos && !options.host.ends_with(']')) {
+    return Fail(Code::kInvalidArgument, "--host takes an address alone; give the port with --port");
+  }
+  return Endpoint::Parse(fmt::format("tcp://{}:{}", options.host, options.port));
+}
+
+void LogConnection(const std::string& peer, const Status& outcome) {
+  const std::string line =
+      fmt::format("ferry: {}: {}\n", peer, outcome ? "session ended" : outcome.error().message);
+  // Through the Os, so that a log whose reader has gone cannot end the server.
+  (void)WriteFully(LinuxOs(), fileno(stderr), AsBytes(line));
+}
+
+}  // namespace
+
+Passed Serve(const ServeOptions& options) {
+  const Os& os = LinuxOs();
+  Endpoint endpoint = FERRY_TRY(EndpointOf(options));
+  if (options.key && !endpoint.key.empty())
+    return Fail(Code::kInvalidArgument, "give the key once: in the endpoint, or with --key");
+  const bool makes_key = !options.key && endpoint.key.empty();
+  if (endpoint.key.empty()) endpoint.key = options.key.value_or(RandomHex(os, 16));
+
+  RaiseDescriptorLimit();
+  constexpr std::array kStopSignals = {os::Signal::kInterrupt, os::Signal::kTerminate};
+  const UniqueFd stop = FERRY_TRY(Own(os, "watching signals", os.processes->Watch(kStopSignals)));
+
+  Service service(os);
+  service.limits = options.limits;
+  service.work_root = options.work_root;
+  RegisterTestFunctions(os, service);
+  RegisterRpcFunctions(os, service);
+  const Server server = FERRY_TRY(
+      Server::Start(os, endpoint, std::move(service), {LogConnection, options.trace_directory}));
+
+  // A key that the user chose is not repeated, since this output often goes to a log.
+  const Endpoint& bound = server.endpoint();
+  fmt::print("ferry: listening on {}\n", makes_key ? bound.ToUri() : bound.ToString());
+  if (makes_key && bound.scheme == Endpoint::Scheme::kTcp) {
+    fmt::print("ferry: from TVM: tvm.rpc.connect(\"{}\", {}, key=\"{}\")\n", bound.address,
+               bound.port, bound.key);
+  }
+  std::fflush(stdout);
+  FERRY_TRY(AwaitReady(os, os::PollEntry{stop.get()}, kNever));
+  return true;
+}
+
+}  // namespace ferry::cli

@@ -1,0 +1,12 @@
+// Every suite on every built-in implementation, as plain GoogleTest.
+#include <gtest/gtest.h>
+
+#include "ferry/conformance.h"
+#include "ferry/process_stats.h"
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  ferry::conformance::RegisterBuiltIn(ferry::SiblingProgram("ferry-worker"));
+  const int failed = RUN_ALL_TESTS();
+  return testing::UnitTest::GetInstance()->successful_test_count() > 0 ? failed : 1;
+}

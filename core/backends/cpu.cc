@@ -1,0 +1,132 @@
+#include <atomic>
+#include <cstring>
+
+#include "base/heap_block.h"
+#include "base/text.h"
+#include "ferry/backend.h"
+#include "os/descriptor.h"
+
+namespace ferry {
+namespace {
+
+constexpr size_t kAlignment = 64;
+// From here on, fresh pages are cheaper than clearing the heap's, and go back when freed.
+constexpr uint64_t kMapBytesMin = 128 << 10;
+
+class HostMemory final : public DeviceMemory {
+ public:
+  HostMemory(std::byte* data, std::shared_ptr<void> owner)
+      : data_(data), owner_(std::move(owner)) {}
+  std::byte* host() const override { return data_; }
+
+ private:
+  std::byte* data_;
+  std::shared_ptr<void> owner_;
+};
+
+// Memory of the device's own, counted against its capacity for as long as it lives.
+struct Allocation {
+  Allocation(std::shared_ptr<std::atomic<uint64_t>> used_bytes, uint64_t bytes)
+      : used_bytes(std::move(used_bytes)), bytes(bytes) {}
+  Allocation(const Allocation&) = delete;
+  ~Allocation() { *used_bytes -= bytes; }
+
+  std::shared_ptr<std::atomic<uint64_t>> used_bytes;
+  uint64_t bytes;
+  HeapBlock heap;
+  std::optional<Mapping> pages;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Os& os, uint64_t capacity_bytes) : os_(os), capacity_bytes_(capacity_bytes) {}
+
+  Outcome Allocate(uint64_t bytes, const Task& task) override {
+    auto allocation = FERRY_TRY(Reserve(bytes));
+    std::byte* data = FERRY_TRY(TakeZeroedMemory(*allocation));
+    task.Provide(std::make_shared<HostMemory>(data, std::move(allocation)));
+    return Status();
+  }
+
+  Outcome Upload(Bytes from, Place to, const Task& /*task*/) override {
+    std::memmove(Address(to), from.data(), from.size());
+    return Status();
+  }
+
+  Outcome Download(Place from, MutableBytes to, const Task& /*task*/) override {
+    std::memmove(to.data(), Address(from), to.size());
+    return Status();
+  }
+
+  Outcome Copy(Place from, Place to, uint64_t bytes, const Task& /*task*/) override {
+    std::memmove(Address(to), Address(from), bytes);
+    return Status();
+  }
+
+  Result<AttributeValue> Query(int32_t kind, Duration /*timeout*/) override {
+    switch (kind) {
+      case attribute::kExists.kind:
+        return int64_t{1};
+      case attribute::kName.kind:
+        return "CPU";
+      case attribute::kMultiprocessors.kind:
+        return int64_t{os_.processes->CoreCount()};
+      case attribute::kTotalBytes.kind:
+        return static_cast<int64_t>(capacity_bytes_);
+      case attribute::kFreeBytes.kind:
+        return static_cast<int64_t>(capacity_bytes_ - *used_bytes_);
+      default:
+        return AttributeValue();
+    }
+  }
+
+  Result<std::shared_ptr<DeviceMemory>> Wrap(MutableBytes memory,
+                                             std::shared_ptr<void>&& owner) override {
+    return std::make_shared<HostMemory>(memory.data(), std::move(owner));
+  }
+
+ private:
+  static std::byte* Address(Place place) { return place.memory->host() + place.offset; }
+
+  // Linux hands out more than it has and kills later, so the device keeps its own count.
+  Result<std::shared_ptr<Allocation>> Reserve(uint64_t bytes) {
+    uint64_t used = *used_bytes_;
+    do {
+      if (bytes > capacity_bytes_ - used) {
+        return Fail(Code::kResourceExhausted, "out of memory: {} of {} are free",
+                    FormatBytes(capacity_bytes_ - used), FormatBytes(capacity_bytes_));
+      }
+    } while (!used_bytes_->compare_exchange_weak(used, used + bytes));
+    return std::make_shared<Allocation>(used_bytes_, bytes);
+  }
+
+  Result<std::byte*> TakeZeroedMemory(Allocation& allocation) {
+    const auto bytes = static_cast<size_t>(allocation.bytes);
+    if (bytes >= kMapBytesMin) {
+      const MutableBytes pages = FERRY_TRY(While("mapping memory", os_.memory->Map(bytes)));
+      allocation.pages.emplace(os_, pages);
+      return pages.data();
+    }
+    size_t space = bytes + kAlignment;
+    if (!allocation.heap.Resize(space)) return Fail(Code::kResourceExhausted, "out of memory");
+    void* data = allocation.heap.data();
+    return static_cast<std::byte*>(
+        std::memset(std::align(kAlignment, bytes, data, space), 0, bytes));
+  }
+
+  const Os& os_;
+  const uint64_t capacity_bytes_;
+  const std::shared_ptr<std::atomic<uint64_t>> used_bytes_ =
+      std::make_shared<std::atomic<uint64_t>>(0);
+};
+
+}  // namespace
+
+Device CpuDevice(const Os& os, std::optional<uint64_t> capacity_bytes) {
+  const uint64_t capacity = std::min<uint64_t>(
+      capacity_bytes ? *capacity_bytes : os.memory->PhysicalBytes(), PTRDIFF_MAX);
+  const DeviceId id{DeviceType::kCpu, 0};
+  return {os, id, id.ToString(), std::make_unique<CpuBackend>(os, capacity)};
+}
+
+}  // namespace ferry

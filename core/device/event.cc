@@ -1,0 +1,115 @@
+#include "ferry/event.h"
+
+#include "base/text.h"
+#include "device/event_state.h"
+
+namespace ferry {
+namespace {
+constexpr Os kNoOs{};
+}
+
+EventState::EventState(Status status)
+    : os_(kNoOs), mutex_(kNoOs), done_(1), status_(std::move(status)) {}
+
+void EventState::Complete(Status status) {
+  Startable startable;
+  Settle(std::move(status), startable);
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows on the way
+  for (size_t i = 0; i < startable.size(); ++i) {
+    const std::shared_ptr<EventState> next = std::move(startable[i]);
+    if (auto outcome = next->Start()) next->Settle(std::move(*outcome), startable);
+  }
+}
+
+void EventState::Settle(Status&& status, Startable& startable) {
+  std::unique_ptr<Listeners> listeners;
+  {
+    const Lock lock(mutex_);
+    if (done()) return;
+    if (!status) status_ = std::move(status);
+    listeners = std::move(listeners_);
+    done_.store(1, std::memory_order_release);
+    if (has_sleepers_) os_.threads->Wake(done_, INT_MAX);
+  }
+  Retire(startable);
+  if (!listeners) return;
+  for (const auto& callback : listeners->callbacks) callback(status_);
+  for (auto& dependent : listeners->dependents) {
+    if (dependent->DropHold()) startable.push_back(std::move(dependent));
+  }
+}
+
+bool EventState::Await(Deadline deadline) {
+  if (!done()) Drive(deadline);
+  while (!done() && !os_.clock->HasPassed(deadline)) {
+    {
+      const Lock lock(mutex_);
+      has_sleepers_ = true;
+    }
+    os_.threads->Sleep(done_, 0, deadline);
+  }
+  return done();
+}
+
+EventState::Listeners& EventState::listeners() {
+  if (!listeners_) listeners_ = std::make_unique<Listeners>();
+  return *listeners_;
+}
+
+void EventState::OnDone(std::function<void(const Status&)> callback) {
+  if (!done()) {
+    const Lock lock(mutex_);
+    if (!done()) listeners().callbacks.push_back(std::exchange(callback, nullptr));
+  }
+  if (callback) {
+    callback(status_);
+  } else {
+    Expedite();
+  }
+}
+
+void EventState::Hold(const std::shared_ptr<EventState>& dependent) {
+  if (done()) return;
+  const Lock lock(mutex_);
+  if (done()) return;
+  dependent->AddHold();
+  listeners().dependents.push_back(dependent);
+}
+
+bool Event::IsReady() const { return !state_ || state_->done(); }
+
+Status Event::Wait(Duration timeout) const {
+  if (!state_) return {};
+  if (state_->done() || state_->Await(state_->os().clock->After(timeout))) return state_->status();
+  std::shared_ptr<EventState> root = state_;
+  while (auto blocker = root->Blocker()) root = std::move(blocker);
+  return Fail(Code::kDeadlineExceeded, "{} is still pending after {}{}", state_->Describe(),
+              FormatDuration(timeout), root == state_ ? "" : ", held up by " + root->Describe());
+}
+
+void Event::OnReady(std::function<void(const Status&)> callback) const {
+  if (!callback) return;
+  // A copy, because the callback may destroy this Event.
+  if (const std::shared_ptr<EventState> state = state_) {
+    state->OnDone(std::move(callback));
+  } else {
+    callback({});
+  }
+}
+
+void Event::Cancel() const {
+  if (const std::shared_ptr<EventState> state = state_; state && !state->done()) state->Cancel();
+}
+
+Promise::Promise(const Os& os) : state_(std::make_shared<EventState>(os)) {}
+
+Promise::~Promise() {
+  if (state_ && !state_->done()) Complete(Fail(Code::kCancelled, "a promise was dropped"));
+}
+
+void Promise::Complete(Status status) {
+  const std::shared_ptr<EventState> state = state_;  // a callback may destroy this Promise
+  state->Complete(std::move(status));
+}
+
+}  // namespace ferry

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "rpc/peer.h"
+
+namespace ferry {
+
+// Memory of the server's.
+class RemoteMemory final : public DeviceMemory {
+ public:
+  // What gives the memory back.
+  struct Claim {
+    enum class Kind : uint8_t {
+      kNone,
+      kAllocation,  // FreeData on the data handle
+      kOwner,       // FreeHandle on `owner`: it came as the result of a call
+    };
+    Kind kind = Kind::kNone;
+    uint64_t owner = 0;
+  };
+
+  RemoteMemory(std::shared_ptr<Peer> peer, DeviceId device, uint64_t data, Claim claim)
+      : peer_(std::move(peer)), device_(device), data_(data), claim_(claim) {}
+  ~RemoteMemory() override { (void)GiveBack(nullptr); }  // an ended session holds nothing
+
+  const Peer& peer() const { return *peer_; }
+  uint64_t data() const { return data_; }
+
+  // Posts the request that frees it. Zero if there is none to make.
+  Result<Link::Ticket> GiveBack(std::shared_ptr<Request> request);
+
+ private:
+  const std::shared_ptr<Peer> peer_;
+  const DeviceId device_;
+  const uint64_t data_;
+  Claim claim_;
+};
+
+Device MakeRemoteDevice(const std::shared_ptr<Peer>& peer, DeviceId id);
+
+}  // namespace ferry

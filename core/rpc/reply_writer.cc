@@ -1,0 +1,62 @@
+#include "rpc/reply_writer.h"
+
+namespace ferry {
+namespace {
+constexpr uint64_t kBatchBytes = 8 << 10;
+static_assert(kBatchBytes <= ByteWriter::kReferBytesMin, "what is only referred to cannot be held");
+}  // namespace
+
+ReplyWriter::ReplyWriter(const Os& os, Channel& channel, Deadline deadline)
+    : channel_(channel), mutex_(os), deadline_(deadline), backstop_(os, [this](bool /*hurried*/) {
+        const Lock lock(mutex_);
+        return WriteLocked() && std::exchange(held_lately_, false);
+      }) {}
+
+Status ReplyWriter::Send(Dialect dialect, const wire::Packet& reply, bool more_to_come,
+                         Bytes payload, bool lend) {
+  const Lock lock(mutex_);
+  wire::Encode(dialect, reply, out_);
+  if (!payload.empty()) out_.Refer(payload, lend);
+  lending_ |= lend;
+  holding_ = more_to_come && out_.size() < kBatchBytes;
+  if (!holding_) return WriteLocked();
+  held_lately_ = true;
+  backstop_.Arm();
+  return {};
+}
+
+Status ReplyWriter::SendMorePayload(Bytes payload) {
+  const Lock lock(mutex_);
+  out_.Refer(payload);
+  return WriteLocked();
+}
+
+void ReplyWriter::ExtendDeadline(Deadline deadline) {
+  const Lock lock(mutex_);
+  deadline_ = deadline;
+}
+
+Status ReplyWriter::FlushHeld() {
+  const Lock lock(mutex_);
+  holding_ = false;
+  return WriteLocked();
+}
+
+Status ReplyWriter::ReclaimLent() {
+  const Lock lock(mutex_);
+  FERRY_TRY(channel_.Reclaim(deadline_));
+  lending_ = false;
+  return {};
+}
+
+Status ReplyWriter::WriteLocked() {
+  if (status_) {
+    Status written = WriteAll(channel_, out_, deadline_);
+    if (written) return written;
+    status_ = std::move(written);
+  }
+  out_ = {};
+  return status_;
+}
+
+}  // namespace ferry

@@ -38,6 +38,9 @@ int main(int argc, char** argv) {
     return 2;
   }
   const ferry::Status served = Serve(read_fd, write_fd);
-  if (!served) std::fprintf(stderr, "ferry-worker: %s\n", served.error().message.c_str());
+  // A broken stream is the client's doing, and the client's to report.
+  if (!served && served.error().code != ferry::Code::kDataLoss) {
+    std::fprintf(stderr, "ferry-worker: %s\n", served.error().message.c_str());
+  }
   return served ? 0 : 1;
 }

@@ -55,6 +55,8 @@ class ShmChannel final : public Channel {
         peer_gone_) {
       return Fail(Code::kUnavailable, "the peer closed the connection");
     }
+    // The reader has this line too. Asking for it now overlaps that wait with the one for the data.
+    __builtin_prefetch(&out_.ring.written, /*for writing*/ 1);
     const auto publish = [this] {
       Publish(out_, out_.ring.written, out_.ring.reader_sleeps, data_bell_);
     };

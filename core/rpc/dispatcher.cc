@@ -44,10 +44,10 @@ Result<Dispatcher::Reply> Dispatcher::Init(const wire::Packet& request) {
 }
 
 Result<Dispatcher::Reply> Dispatcher::Call(const wire::Packet& request) {
-  Function function;
-  FERRY_TRY(handles_.FindValue(request.function, ValueKind::kFunction))->Read(function);
+  const HandleTable::Entry& entry = *FERRY_TRY(handles_.Find(request.function));
+  if (!entry.function) return HandleTable::WrongKind(request.function, entry, "function");
   FERRY_TRY(ReadArguments(request.items));
-  result_ = FERRY_TRY(function.Call(args_, TimeLeft()));
+  result_ = FERRY_TRY(entry.function.Call(args_, TimeLeft()));
   if (!IsPlain(result_.kind())) return WriteReference();
   reply_[1] = {};
   FERRY_TRY(PlainToItem(dialect_, result_, reply_[1]));

@@ -17,6 +17,7 @@ Result<uint64_t> HandleTable::Add(Entry entry) {
   do {
     ++last_;
   } while (last_ == 0 || entries_.contains(last_));
+  entry.value.Read(entry.function);
   entries_.emplace(last_, std::move(entry));
   return last_;
 }

@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "ferry/function.h"
 #include "ferry/tensor.h"
 #include "wire/item.h"
 
@@ -24,6 +25,8 @@ class HandleTable {
     bool read_only = false;
     // The tensor last made over that memory, since calls tend to pass the same one again.
     Tensor last_tensor = {};
+    // The value again, if it is one, so that a call need not count a reference.
+    Function function = {};
   };
 
   HandleTable(const Os& os, const Limits& limits);

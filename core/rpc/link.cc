@@ -8,7 +8,8 @@ using wire::Item;
 using wire::Opcode;
 
 // Requests behind one that is in flight are gathered, up to this, into one write.
-constexpr uint64_t kBatchBytes = 8 << 10;
+constexpr uint64_t kBatchBytes = 16 << 10;
+constexpr size_t kFinishedAtOnceUsually = 512;
 constexpr size_t kUnansweredMax = 1 << 16;
 // For the last words of a session, in either direction.
 constexpr Duration kFarewellTime = milliseconds(200);
@@ -91,10 +92,13 @@ Link::Ticket Link::Oldest() {
   return pending_.empty() ? 0 : answered_ + 1;
 }
 
-Status Link::Throttle(Duration timeout) {
+Status Link::AwaitRoom(Duration timeout) {
   const Lock lock(mutex_);
-  if (pending_.size() < kUnansweredMax) return {};
-  if (AwaitLocked(answered_ + (kUnansweredMax / 2), os_.clock->After(timeout))) return {};
+  if (pending_.size() < kUnansweredMax ||
+      AwaitLocked(answered_ + (kUnansweredMax / 2), os_.clock->After(timeout))) {
+    crowded_ = false;
+    return {};
+  }
   return Fail(Code::kDeadlineExceeded, "timed out with {} requests unanswered", pending_.size());
 }
 
@@ -124,7 +128,7 @@ void Link::Withdraw(Ticket ticket) {
     if (entry.request != request) continue;
     entry.request = nullptr;
     entry.sink = nullptr;
-    finished.push_back({std::move(entry.owner), Fail(Code::kCancelled, "cancelled")});
+    finished.emplace_back(std::move(entry.owner), Fail(Code::kCancelled, "cancelled"));
   }
   FinishAll(finished);
 }
@@ -161,6 +165,7 @@ Result<Link::Ticket> Link::Enqueue(const wire::Packet& packet, Entry&& entry,
   entry.opcode = packet.opcode;
   entry.refers = filling_.referred_bytes() > referred_before;
   pending_.push(std::move(entry));
+  if (pending_.size() >= kUnansweredMax) crowded_ = true;
   return answered_ + pending_.size();
 }
 
@@ -316,15 +321,18 @@ void Link::Answer(Status&& status, FinishedList& finished) {
     --attended_;
     if (!status) *entry.outcome = std::move(status);
   } else if (entry.owner) {
-    finished.push_back({std::move(entry.owner), std::move(status)});
+    if (finished.empty()) finished.reserve(std::min(pending_.size() + 1, kFinishedAtOnceUsually));
+    finished.emplace_back(std::move(entry.owner), std::move(status));
   }
 }
 
 void Link::FinishAll(FinishedList& finished) {
   if (finished.empty()) return;
   const Unlock unlock(mutex_);
-  for (auto& [request, status] : finished)
-    std::exchange(request, nullptr)->Finish(std::move(status));
+  for (auto& [request, error] : finished) {
+    request->Finish(error ? Failure(std::move(*error)) : Status());
+    request = nullptr;
+  }
 }
 
 // No request finishes before the channel has let go of its memory.

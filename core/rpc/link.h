@@ -60,7 +60,9 @@ class Link : public std::enable_shared_from_this<Link> {
   // The oldest request that has not been answered, or zero.
   Ticket Oldest();
   // Waits while very many requests are unanswered, which bounds the queue.
-  Status Throttle(Duration timeout);
+  Status Throttle(Duration timeout) {
+    return crowded_.load(std::memory_order_relaxed) ? AwaitRoom(timeout) : Status();
+  }
   // Has the queued requests sent, and their replies read, without delay.
   void Expedite();
   // Fails all that was posted for the same request as `ticket`, and stops using its memory.
@@ -83,10 +85,16 @@ class Link : public std::enable_shared_from_this<Link> {
   };
 
   struct Finished {
+    Finished(std::shared_ptr<Request>&& request, Status&& status)
+        : request(std::move(request)),
+          error(status ? nullptr : std::make_unique<Error>(std::move(status.error()))) {}
+
     std::shared_ptr<Request> request;
-    Status status;
+    std::unique_ptr<Error> error;
   };
   using FinishedList = std::vector<Finished>;
+
+  Status AwaitRoom(Duration timeout);
 
   // All of these are called with the mutex held, and some let go of it for a while.
   Result<Ticket> Enqueue(const wire::Packet& packet, Entry&& entry,
@@ -120,6 +128,7 @@ class Link : public std::enable_shared_from_this<Link> {
   RingQueue<Entry> pending_;
   Ticket answered_ = 0;
   size_t attended_ = 0;  // pending requests whose caller is inside Exchange
+  std::atomic<bool> crowded_ = false;
   std::optional<Error> failure_;
 
   ByteWriter filling_;

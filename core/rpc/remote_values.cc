@@ -130,7 +130,13 @@ Status WireArguments::Assign(Peer& peer, Args args, Deadline deadline) {
     return Fail(Code::kInvalidArgument, "{} arguments exceed the limit of {}", args.size(),
                 limits.arguments_max);
   }
-  items_.resize(args.size());
+  if (args.size() <= kFew) {
+    items_ = {reinterpret_cast<Item*>(few_.data()), args.size()};
+    std::uninitialized_default_construct(items_.begin(), items_.end());
+  } else {
+    many_.resize(args.size());
+    items_ = many_;
+  }
   uint64_t blob_bytes = 0;
   for (size_t i = 0; i < args.size(); ++i) {
     const Status converted = IsPlain(args[i].kind())
@@ -146,7 +152,9 @@ Status WireArguments::Assign(Peer& peer, Args args, Deadline deadline) {
 
 Status ReadResult(Peer& peer, Args args, const wire::Packet& reply, InputBuffer& input,
                   Value& result) {
-  const auto [kind, item, handle] = FERRY_TRY(wire::ReadCallResult(peer.dialect(), reply.items));
+  const Result<wire::CallResult> read = wire::ReadCallResult(peer.dialect(), reply.items);
+  if (!read) return Failure(read.error());
+  const auto& [kind, item, handle] = *read;
   switch (kind) {
     case ValueKind::kText:
     case ValueKind::kBytes:

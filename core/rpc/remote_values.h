@@ -1,7 +1,8 @@
 // A client's arguments on their way out, and results on their way in.
 #pragma once
 
-#include <memory_resource>
+#include <array>
+#include <vector>
 
 #include "rpc/peer.h"
 
@@ -34,9 +35,11 @@ class WireArguments {
   std::span<const wire::Item> items() const { return items_; }
 
  private:
-  alignas(wire::Item) std::array<std::byte, 16 * sizeof(wire::Item)> inline_storage_;
-  std::pmr::monotonic_buffer_resource storage_{inline_storage_.data(), inline_storage_.size()};
-  std::pmr::vector<wire::Item> items_{&storage_};
+  // Raw, so that a call pays only for the items that it has.
+  static constexpr size_t kFew = 16;
+  alignas(wire::Item) std::array<std::byte, kFew * sizeof(wire::Item)> few_;
+  std::vector<wire::Item> many_;
+  std::span<wire::Item> items_;
 };
 
 // The result in a call's reply. For use in Request::Accept.

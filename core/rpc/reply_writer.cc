@@ -2,7 +2,7 @@
 
 namespace ferry {
 namespace {
-constexpr uint64_t kBatchBytes = 8 << 10;
+constexpr uint64_t kBatchBytes = 16 << 10;
 static_assert(kBatchBytes <= ByteWriter::kReferBytesMin, "what is only referred to cannot be held");
 }  // namespace
 
@@ -29,6 +29,11 @@ Status ReplyWriter::SendMorePayload(Bytes payload) {
   const Lock lock(mutex_);
   out_.Refer(payload);
   return WriteLocked();
+}
+
+bool ReplyWriter::failed() {
+  const Lock lock(mutex_);
+  return !status_;
 }
 
 void ReplyWriter::ExtendDeadline(Deadline deadline) {

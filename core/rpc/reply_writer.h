@@ -21,6 +21,7 @@ class ReplyWriter {
   Status Flush() { return holding_ ? FlushHeld() : Status(); }
   // Waits until the client has read all that was lent.
   Status Reclaim() { return lending_ ? ReclaimLent() : Status(); }
+  bool failed();
   // Allows for some last words after the session's own deadline.
   void ExtendDeadline(Deadline deadline);
 

@@ -6,8 +6,17 @@
 
 namespace ferry {
 
+namespace {
+
 using wire::Item;
 using wire::Opcode;
+
+// Closing a socket with replies unread resets it.
+bool IsDeparture(const Error& error) {
+  return error.code == Code::kUnavailable || error.code == Code::kAborted;
+}
+
+}  // namespace
 
 ServerSession::ServerSession(const Os& os, const Service& service, Channel& channel,
                              Duration timeout)
@@ -19,6 +28,8 @@ ServerSession::ServerSession(const Os& os, const Service& service, Channel& chan
 
 Status ServerSession::Run(const Status& refusal) {
   Status outcome = Serve(refusal);
+  // A client need not stay for its last replies.
+  if (!outcome && replies_.failed() && IsDeparture(outcome.error())) return {};
   // From here on the client may have gone, and the outcome is settled.
   replies_.ExtendDeadline(os_.clock->After(std::chrono::seconds(1)));
   if (!outcome && os_.clock->HasPassed(deadline_)) {
@@ -68,8 +79,7 @@ Result<std::optional<wire::Header>> ServerSession::NextFrame() {
     }
     FERRY_TRY(replies_.Flush());
     if (Status filled = input_.Fill(header->head_bytes, deadline_); !filled) {
-      if (filled.error().code == Code::kUnavailable && input_.buffered().empty())
-        return std::nullopt;
+      if (IsDeparture(filled.error()) && input_.buffered().empty()) return std::nullopt;
       return Failure(std::move(filled.error()));
     }
   }

@@ -26,11 +26,20 @@ const Codes& CodesOf(Dialect dialect) {
   return dialect == Dialect::kFfi ? kFfiCodes : kLegacyCodes;
 }
 
+// The other way round, with -1 for a code that is not among them.
+using Kinds = std::array<int8_t, 128>;
+constexpr Kinds Invert(const Codes& codes) {
+  Kinds kinds{};
+  kinds.fill(-1);
+  for (size_t kind = 0; kind < codes.size(); ++kind) kinds[codes[kind]] = static_cast<int8_t>(kind);
+  return kinds;
+}
+
 std::optional<ValueKind> KindOfPlainCode(Dialect dialect, int64_t code) {
-  const Codes& codes = CodesOf(dialect);
-  const auto* found = std::ranges::find(codes, code);
-  if (found == codes.end()) return std::nullopt;
-  return static_cast<ValueKind>(found - codes.begin());
+  static constexpr std::array kKinds = {Invert(kFfiCodes), Invert(kLegacyCodes)};
+  const Kinds& kinds = kKinds[static_cast<size_t>(dialect)];
+  if (code < 0 || code >= std::ssize(kinds) || kinds[code] < 0) return std::nullopt;
+  return static_cast<ValueKind>(kinds[code]);
 }
 
 // A boxed ffi value says what it is in a second code.
@@ -206,7 +215,12 @@ Status DecodeList(Dialect dialect, ByteReader& in, const Limits& limits, std::ve
   for (int32_t i = 0; i < count && !in.overran(); ++i) {
     Item& item = items.emplace_back();
     item.code = codes.Read<int32_t>();
-    FERRY_TRY(DecodeKind(dialect, in, item));
+    // Most values are numbers, which need no second look.
+    if (item.code == TypeCodeOf(dialect, kInt)) {
+      item.kind = kInt;
+    } else {
+      FERRY_TRY(DecodeKind(dialect, in, item));
+    }
     if (item.kind == kTensor) {
       FERRY_TRY(DecodeTensor(in, limits, item.tensor));
     } else if (item.kind == kText || item.kind == kBytes) {

@@ -4,7 +4,13 @@ file(READ tvm_peer.py script)
 file(CONFIGURE OUTPUT tvm_peer.py.inc CONTENT "R\"python(@script@)python\"\n" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tvm_peer.py)
 
-ferry_find_sources()
-add_library(ferry_bench STATIC ${sources})
+add_library(
+  ferry_bench STATIC
+  bench.cc
+  ferry_transport.cc
+  floors.cc
+  rows.cc
+  transport.cc
+  tvm_peer.cc)
 target_include_directories(ferry_bench PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(ferry_bench PUBLIC ferry::fakes PRIVATE ferry_terminal benchmark::benchmark)

@@ -45,11 +45,3 @@ function(ferry_library name)
   install(TARGETS ferry_${name} EXPORT ferry)
   install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endfunction()
-
-# The sources under the current folder, in `sources`, and its *_test.cc files, in `tests`.
-macro(ferry_find_sources)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-  set(tests ${sources})
-  list(FILTER sources EXCLUDE REGEX "_test\\.cc$")
-  list(FILTER tests INCLUDE REGEX "_test\\.cc$")
-endmacro()

@@ -12,12 +12,14 @@ class RawClient {
  public:
   using Items = std::initializer_list<wire::Item>;
 
-  explicit RawClient(ChannelPtr channel) : channel_(std::move(channel)) {}
+  explicit RawClient(ChannelPtr channel, Dialect dialect = Dialect::kFfi)
+      : channel_(std::move(channel)), dialect_(dialect) {}
 
   // Init, and a first request that shows the dialect.
   void Start(const ConnectOptions& options);
   Dialect dialect() const { return dialect_; }
-  Channel& channel() { return *channel_; }
+  // What followed the last reply.
+  const std::string& payload() const { return payload_; }
 
   std::string Frame(const wire::Packet& packet, Bytes payload = {}) const;
   // The reply's values last until the next call.
@@ -46,7 +48,7 @@ class RawClient {
   ChannelPtr channel_;
   InputBuffer input_{*channel_};
   wire::Decoder decoder_{Limits()};
-  Dialect dialect_ = Dialect::kFfi;
+  Dialect dialect_;
   bool dialect_is_known_ = false;
   std::string payload_;
 };

@@ -1,4 +1,4 @@
-// Sessions, calls and files. All of this is valid traffic.
+// Sessions, calls and files.
 #include <cmath>
 
 #include "conformance/rpc_contract.h"
@@ -100,9 +100,19 @@ FERRY_CASE(RpcContract, ErrorReachesTheCallerAndTheSessionGoesOn) {
 FERRY_CASE(RpcContract, ReturnedFunctionsKeepTheirState) {
   const Function add_to = Need("rpc.test.add_to_lhs");
   const auto plus_ten = Call<Function>(add_to, 10);
-  const auto plus_twenty = Call<Function>(Need("testing.echo"), Call<Function>(add_to, 20));
+  const auto plus_twenty = Call<Function>(add_to, 20);
   EXPECT_EQ(Call<int>(plus_ten, 12), 22);
   EXPECT_EQ(Call<int>(plus_twenty, 12), 32);
+}
+
+FERRY_CASE(RpcContract, FunctionsCanBeArguments) {
+  NeedDestructive();  // stock clients never send one, so a server may not be ready for it
+  const Result<Value> echoed = Need("testing.echo").Within(kPatience, Need("rpc.test.addone"));
+  if (subject().options.constructor.empty()) {
+    EXPECT_EQ(Call<int>(Must(Must(echoed).As<Function>()), 1), 2);
+  } else {
+    ExpectError(echoed, Code::kUnimplemented, "hop");
+  }
 }
 
 FERRY_CASE(RpcContract, ObjectsTravelByReference) {
@@ -136,7 +146,7 @@ FERRY_CASE(RpcContract, LateReplyIsDropped) {
   const Function addone = Need("rpc.test.addone");
   // A thread that is held up long enough finds its reply there after all, so it may take a retry.
   Result<Value> late;
-  for (int ms = 50; late && ms < 10'000; ms *= 4) late = sleep.Within(Duration::zero(), ms, addone);
+  for (int ms = 50; late && ms < 10'000; ms *= 4) late = sleep.Within(Duration::zero(), ms, "late");
   ExpectError(late, Code::kDeadlineExceeded, "ferry.test.sleep");
   EXPECT_EQ(Call<int>(addone, 1), 2);
 }

@@ -1,9 +1,11 @@
 #include "conformance/rpc_contract.h"
 
+#include <future>
+
 namespace ferry::conformance {
 
 Result<Session> RpcContract::Connect(const ConnectOptions& options) const {
-  return Session::Attach(os(), FERRY_TRY(subject().open(kPatience)), options);
+  return Session::Attach(os(), FERRY_TRY(subject().open()), options);
 }
 
 const Session& RpcContract::session() {
@@ -13,18 +15,23 @@ const Session& RpcContract::session() {
 
 RawClient& RpcContract::raw() {
   if (!raw_) {
-    raw_ = std::make_unique<RawClient>(Must(subject().open(kPatience)));
+    raw_ = std::make_unique<RawClient>(Must(subject().open()));
     raw_->Start(subject().options);
   }
   return *raw_;
 }
 
 ChannelPtr RpcContract::AnotherChannel() {
-  Result<ChannelPtr> channel =
-      subject().open(subject().offers_everything ? kPatience : std::chrono::seconds(2));
-  if (!channel && channel.error().code == Code::kDeadlineExceeded)
-    Lacks("a second session at the same time");
-  return Must(std::move(channel));
+  auto opening = std::async(std::launch::async, subject().open);
+  if (subject().offers_everything ||
+      opening.wait_for(std::chrono::seconds(2)) == std::future_status::ready) {
+    return Must(opening.get());
+  }
+  // The waiting connection is seen through, since abandoning it can stop such a server.
+  if (session_) session_->Close();
+  raw_.reset();
+  Must(Session::Attach(os(), Must(opening.get()), subject().options));
+  Lacks("a second session at the same time");
 }
 
 Session RpcContract::AnotherSession() {

@@ -215,9 +215,11 @@ FERRY_CASE(RpcContract, RefusesImpossibleCounts) {
 FERRY_CASE(RpcContract, RefusesAHugeFrameBeforeItArrives) {
   NeedDestructive();
   for (const int64_t length : {int64_t{-1}, int64_t{1} << 50}) {
-    RawClient client(Must(subject().open(kPatience)));
+    RawClient client(Must(subject().open()));
     client.Start(subject().options);
-    const std::string header = client.Frame({Opcode::kCall}).substr(0, wire::kHeaderBytes);
+    // The server may close at a negative length, so nothing is sent after one.
+    const std::string header = client.Frame({Opcode::kCall})
+                                   .substr(0, length < 0 ? wire::kLengthBytes : wire::kHeaderBytes);
     EXPECT_FALSE(client.Exchange(Patched(header, 0, length)).has_value()) << length;
   }
 }
@@ -237,7 +239,7 @@ FERRY_CASE(RpcContract, NamesUnknownCodes) {
 
 FERRY_CASE(RpcContract, NamesAnUnknownVersion) {
   NeedDestructive();
-  RawClient client(Must(subject().open(kPatience)));
+  RawClient client(Must(subject().open()));
   EXPECT_FALSE(client.SystemCall(Opcode::kGetGlobal, {Item::Text("testing.echo")}).has_value())
       << "before Init";
   const auto reply = client.Exchange({.opcode = Opcode::kInit, .version = "0.7.0"});

@@ -108,7 +108,7 @@ void RegisterChannel(const std::shared_ptr<Rig>& rig, const Route& route) {
 
 DeviceSubject DeviceBehind(const RpcSubject& rpc, DeviceId id) {
   return {rpc, [rpc, id]() -> Result<Device> {
-            ChannelPtr channel = FERRY_TRY(rpc.open(rpc.options.timeout));
+            ChannelPtr channel = FERRY_TRY(rpc.open());
             return FERRY_TRY(Session::Attach(LinuxOs(), std::move(channel), rpc.options))
                 .GetDevice(id, rpc.options.timeout);
           }};
@@ -119,10 +119,8 @@ void RegisterServed(const std::shared_ptr<Rig>& rig, const Route& route,
   const auto endpoint = [rig, route] {
     return rig->Served(route.name, *route.os, route.scheme, route.host);
   };
-  const auto open = [route, endpoint](Duration timeout) -> Result<ChannelPtr> {
-    return route.wrap(
-        FERRY_TRY(OpenChannel(*route.os, FERRY_TRY(endpoint()), {.timeout = timeout})),
-        Role::kClient);
+  const auto open = [route, endpoint]() -> Result<ChannelPtr> {
+    return route.wrap(FERRY_TRY(OpenChannel(*route.os, FERRY_TRY(endpoint()))), Role::kClient);
   };
   RpcSubject subject{SubjectFor(route), open, options, endpoint, /*offers_everything=*/true};
   if (rig->Fresh(route.scheme, route.host).is_child()) subject.endpoint = nullptr;
@@ -168,9 +166,16 @@ void RegisterTarget(const Target& target, const std::string& name, bool destruct
     return;
   }
   const Endpoint endpoint = *target.endpoint;
-  RpcSubject rpc{subject, [endpoint](Duration timeout) {
-                   return OpenChannel(LinuxOs(), endpoint, {.timeout = timeout});
-                 }};
+  // Once the server has stopped answering, the remaining cases fail without each waiting for it.
+  const auto open = [endpoint, stopped = std::make_shared<Status>()]() -> Result<ChannelPtr> {
+    if (!*stopped)
+      return Explain(stopped->error(), "the server stopped answering in an earlier case");
+    Result<ChannelPtr> channel = OpenChannel(LinuxOs(), endpoint);
+    if (!channel && channel.error().code == Code::kDeadlineExceeded)
+      *stopped = Failure(channel.error());
+    return channel;
+  };
+  RpcSubject rpc{subject, open};
   if (!endpoint.is_child()) rpc.endpoint = [endpoint] { return endpoint; };
   if (!target.device) Register(rpc);
   Register(DeviceBehind(rpc, target.device.value_or(DeviceId())));

@@ -2,8 +2,66 @@ find_package(Threads REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(tl-expected CONFIG REQUIRED)
 
-ferry_find_sources()
-ferry_library(core ${sources})
+ferry_library(
+  core
+  backends/cpu.cc
+  base/byte_writer.cc
+  base/device_id.cc
+  base/dtype.cc
+  base/result.cc
+  base/text.cc
+  base/uri.cc
+  channel/callback_channel.cc
+  channel/channel.cc
+  channel/pipe_channel.cc
+  channel/shm_channel.cc
+  channel/socket_channel.cc
+  channel/sockets.cc
+  channel/stream.cc
+  channel/trace_format.cc
+  channel/tracing_channel.cc
+  device/device.cc
+  device/event.cc
+  device/operation.cc
+  device/scheduler.cc
+  os/backstop.cc
+  os/descriptor.cc
+  os/linux_descriptors.cc
+  os/linux_files.cc
+  os/linux_libraries.cc
+  os/linux_memory.cc
+  os/linux_os.cc
+  os/linux_processes.cc
+  os/linux_queues.cc
+  os/linux_sockets.cc
+  os/linux_threads.cc
+  os/sync.cc
+  rpc/dispatcher.cc
+  rpc/handle_table.cc
+  rpc/handshake.cc
+  rpc/link.cc
+  rpc/origin.cc
+  rpc/peer.cc
+  rpc/remote_device.cc
+  rpc/remote_function.cc
+  rpc/remote_values.cc
+  rpc/reply_writer.cc
+  rpc/rpc_functions.cc
+  rpc/server.cc
+  rpc/server_session.cc
+  rpc/session.cc
+  rpc/test_functions.cc
+  rpc/work_directory.cc
+  runtime/function.cc
+  runtime/module.cc
+  runtime/registry.cc
+  runtime/strided_copy.cc
+  runtime/tensor.cc
+  runtime/value.cc
+  wire/conversation.cc
+  wire/handshake.cc
+  wire/item.cc
+  wire/packet.cc)
 # Merging the moves of small fields stalls store forwarding, which costs a small call a fifth.
 target_compile_options(ferry_core PRIVATE -fno-tree-slp-vectorize)
 target_link_libraries(ferry_core PUBLIC fmt::fmt tl::expected Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,5 +1,7 @@
 #include "rpc/link.h"
 
+#include "base/text.h"
+
 namespace ferry {
 namespace {
 
@@ -13,6 +15,7 @@ constexpr size_t kFinishedAtOnceUsually = 512;
 constexpr size_t kUnansweredMax = 1 << 16;
 // For the last words of a session, in either direction.
 constexpr Duration kFarewellTime = milliseconds(200);
+constexpr Duration kReleaseTime = milliseconds(2000);
 
 class FreeHandle {
  public:
@@ -26,6 +29,8 @@ class FreeHandle {
  private:
   std::array<Item, 2> items_;
 };
+
+Error Closed() { return {Code::kCancelled, "the session is closed"}; }
 
 template <class T>
 bool TimedOut(const Result<T>& result) {
@@ -135,14 +140,26 @@ void Link::Withdraw(Ticket ticket) {
 
 void Link::Close() {
   const Lock lock(mutex_);
-  if (!failure_ && !write_error_) {
+  if (!failure_ && !write_error_ && !std::exchange(closing_, true)) {
     const uint64_t before = filling_.size();
     wire::Encode(dialect_, {Opcode::kShutdown}, filling_);
     queued_bytes_ += filling_.size() - before;
     const Deadline deadline = os_.clock->After(kFarewellTime);
     while (CanWrite() && !os_.clock->HasPassed(deadline)) WriteTurn(deadline);
+    // Closing with replies unread resets the connection, and that stops TVM's Python server for
+    // good.
+    if (OnlyReleasesArePending())
+      AwaitLocked(answered_ + pending_.size(), os_.clock->After(kReleaseTime));
   }
-  Break({Code::kCancelled, "the session is closed"});
+  Break(Closed());
+}
+
+bool Link::OnlyReleasesArePending() {
+  for (size_t i = 0; i < pending_.size(); ++i) {
+    if (pending_[i].opcode != Opcode::kFreeHandle && pending_[i].opcode != Opcode::kFreeData)
+      return false;
+  }
+  return true;
 }
 
 void Link::Join() {
@@ -153,6 +170,7 @@ void Link::Join() {
 Result<Link::Ticket> Link::Enqueue(const wire::Packet& packet, Entry&& entry,
                                    const std::byte* source) {
   if (failure_) return Failure(*failure_);
+  if (closing_) return Failure(Closed());
   const uint64_t size_before = filling_.size();
   const uint64_t referred_before = filling_.referred_bytes();
   wire::Encode(dialect_, packet, filling_);
@@ -232,7 +250,7 @@ void Link::ReadTurn(Deadline deadline) {
   std::optional<Error> error;
   if (!read && !TimedOut(read)) error = read.error();
   if (last_words && TimedOut(read)) error = write_error_;
-  if (!failure_) failure_ = error;
+  if (!failure_ && error) failure_ = closing_ ? Closed() : *error;
   FinishAll(finished);
   if (failure_) Break(*failure_);
 }
@@ -260,7 +278,12 @@ Status Link::ReadReplies(Deadline deadline, FinishedList& finished) {
       continue;
     }
     if (answered_ != before) break;
-    FERRY_TRY(decoder_.CheckSize(header));
+    if (const Status fits = decoder_.CheckSize(header); !fits) {
+      if (fits.error().code != Code::kUnimplemented) return fits;
+      // Most often a child's banner or usage text, on the stream that should carry frames.
+      return Fail(Code::kDataLoss, "the server sent something that is not a frame: {}",
+                  Quote(AsText(buffered), 60));
+    }
     const Unlock unlock(mutex_);
     FERRY_TRY(input_.Fill(header.head_bytes, deadline));
   }

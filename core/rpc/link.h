@@ -100,6 +100,7 @@ class Link : public std::enable_shared_from_this<Link> {
   Result<Ticket> Enqueue(const wire::Packet& packet, Entry&& entry,
                          const std::byte* source = nullptr);
   void Nudge();
+  bool OnlyReleasesArePending();
   bool AwaitLocked(Ticket ticket, Deadline deadline);
   void WriteTurn(Deadline deadline);
   void ReadTurn(Deadline deadline);
@@ -129,6 +130,7 @@ class Link : public std::enable_shared_from_this<Link> {
   Ticket answered_ = 0;
   size_t attended_ = 0;  // pending requests whose caller is inside Exchange
   std::atomic<bool> crowded_ = false;
+  bool closing_ = false;
   std::optional<Error> failure_;
 
   ByteWriter filling_;

@@ -36,8 +36,10 @@ class Peer : public std::enable_shared_from_this<Peer> {
   void NotePointer(uint64_t pointer);
   bool KnowsPointer(uint64_t pointer);
 
-  // The longest copy packet that the server takes. Set before the session is shared.
+  // Set before the session is shared: the longest copy packet that the server takes, and whether it
+  // passes requests on to another.
   uint64_t packet_bytes_max = UINT64_MAX;
+  bool is_hop = false;
 
  private:
   const Os& os_;

@@ -57,6 +57,7 @@ Result<std::shared_ptr<Peer>> Start(const Os& os, ChannelPtr channel, const Conn
   }
   auto peer = std::make_shared<Peer>(os, std::move(channel),
                                      options.dialect.value_or(Dialect::kFfi), options.limits);
+  peer->is_hop = !options.constructor.empty();
   Status started = Init(*peer, options.constructor, deadline);
   if (started && options.dialect && peer->dialect() != *options.dialect) {
     started = Fail(Code::kFailedPrecondition, "the server speaks the {} dialect, not {}",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "base/text.h"
 
@@ -64,6 +65,27 @@ uint64_t CopyToHeadBytes(Bytes start, const Limits& limits) {
   if (start.size() < shortest) return shortest;
   const auto rank = ByteReader(start.subspan(kCopyRankOffset)).Read<uint32_t>();
   return shortest + (rank <= limits.rank_max ? uint64_t{rank} * sizeof(int64_t) : 0);
+}
+
+// Some bytes are well formed in both dialects, but only one reading is what a client would send
+// before it holds any handle.
+bool CouldComeFirst(Dialect dialect, const Item& item) {
+  const auto is_device = [](DeviceId id) {
+    return id.type >= DeviceType::kCpu && id.type < DeviceType{128} && id.index >= 0;
+  };
+  switch (item.kind) {
+    case kInt:
+      return item.code == TypeCodeOf(dialect, kInt);
+    case kPointer:
+      return item.bits == 0;
+    case kDevice:
+      return is_device(item.device());
+    case kTensor:
+      return item.tensor.data == 0 && is_device(item.tensor.device) &&
+             item.tensor.dtype.element_bits() > 0;
+    default:
+      return true;
+  }
 }
 
 }  // namespace
@@ -164,8 +186,13 @@ std::optional<Dialect> Decoder::Detect(const Header& header, Bytes head, Check c
 }
 
 std::optional<Dialect> Decoder::DetectFromRequest(const Header& header, Bytes head) {
-  return Detect(header, head, [](Dialect dialect, const Packet& request) {
+  const auto is_valid = [](Dialect dialect, const Packet& request) {
     return CheckRequest(dialect, request).has_value();
+  };
+  if (const auto dialect = Detect(header, head, is_valid)) return dialect;
+  return Detect(header, head, [&](Dialect dialect, const Packet& request) {
+    return is_valid(dialect, request) &&
+           std::ranges::all_of(request.items, std::bind_front(CouldComeFirst, dialect));
   });
 }
 

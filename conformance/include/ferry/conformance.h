@@ -28,8 +28,8 @@ struct ChannelSubject : Subject {
 };
 
 struct RpcSubject : Subject {
-  // A new connection, after any handshake. It is given the time that it may take.
-  std::function<Result<ChannelPtr>(Duration timeout)> open;
+  // A new connection, after any handshake.
+  std::function<Result<ChannelPtr>()> open;
   // Its dialect and constructor are used.
   ConnectOptions options = {};
   // Where the server listens, for the cases of the handshake.

@@ -103,7 +103,8 @@ def time_copies(session: Any, size: int, rounds: int) -> str:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    # The end of input is what stops it, so that nothing interrupts the stopping of TVM's server.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     rounds = int(sys.argv[1])
     with contextlib.ExitStack() as stack:
         starters = {"tcp": tcp_session, "pipe": pipe_session}

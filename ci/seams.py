@@ -32,7 +32,7 @@ SYSTEM_HEADER = re.compile(
 
 # What compiled code may need from outside: memory, strings, and the language's own support.
 PURE_SYMBOL = re.compile(
-    r"mem\w+|str(len|n?cmp)|realloc|free|toupper|_GLOBAL_OFFSET_TABLE_|_Unwind_Resume|__cxa_\w+"
+    r"mem\w+|str(len|n?cmp)|(m|re)alloc|free|toupper|_GLOBAL_OFFSET_TABLE_|_Unwind_Resume|__cxa_\w+"
     r"|__gxx_\w+|__dynamic_cast|__libc_single_threaded|__stack_chk_\w+|__(mem|str)\w+_chk"
     r"|__dso_handle|__aarch64_\w+|__\w+[dt]i3|operator .*|(typeinfo|vtable|VTT) for .*"
     r"|(.* )?(ferry|fmt)::.*|(?!std::(chrono|thread|this_thread|random_device))(.* )?std::.*"

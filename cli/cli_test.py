@@ -103,7 +103,7 @@ class Serve(Case):
 class Check(Case):
     def test_judges_a_target_and_writes_reports(self):
         files = ["--json", self.scratch / "out.json", "--junit", self.scratch / "out.xml"]
-        with serving("--port", "0") as (server, uri):
+        with serving("--port", "0") as (_, uri):
             gentle = ferry("check", uri, "--filter", "Refuses", *files)
             self.expect(gentle, 0, "skip: needs --destructive")
             self.expect(

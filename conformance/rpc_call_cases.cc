@@ -107,12 +107,7 @@ FERRY_CASE(RpcContract, ReturnedFunctionsKeepTheirState) {
 
 FERRY_CASE(RpcContract, FunctionsCanBeArguments) {
   NeedDestructive();  // stock clients never send one, so a server may not be ready for it
-  const Result<Value> echoed = Need("testing.echo").Within(kPatience, Need("rpc.test.addone"));
-  if (subject().options.constructor.empty()) {
-    EXPECT_EQ(Call<int>(Must(Must(echoed).As<Function>()), 1), 2);
-  } else {
-    ExpectError(echoed, Code::kUnimplemented, "hop");
-  }
+  EXPECT_EQ(Call<int>(Call<Function>(Need("testing.echo"), Need("rpc.test.addone")), 1), 2);
 }
 
 FERRY_CASE(RpcContract, ObjectsTravelByReference) {

@@ -1,4 +1,4 @@
-// Tensors and copies. All of this is valid traffic.
+// Tensors and copies.
 #include "conformance/rpc_contract.h"
 
 namespace ferry::conformance {

@@ -6,7 +6,8 @@ import sys
 
 from tvm import rpc
 
-signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+# The end of input is what stops it, so that nothing interrupts the stopping of TVM's server.
+signal.signal(signal.SIGTERM, lambda *_: None)
 key = secrets.token_hex(8)
 server = rpc.Server(host="127.0.0.1", port=19200, port_end=19900, key=key, silent=True)
 try:

@@ -10,15 +10,21 @@ namespace {
 void RegisterHop(const std::string& name, const Endpoint& middle, const Endpoint& last,
                  Dialect dialect) {
   const auto open = [middle]() { return OpenChannel(LinuxOs(), middle); };
-  Register(RpcSubject{{.name = name, .transfer_bytes_max = 1 << 20},
-                      open,
-                      {.dialect = dialect, .constructor = Must(HopsThrough({last}))}});
+  const ConnectOptions options{.dialect = dialect, .constructor = Must(HopsThrough({last}))};
+  Register(RpcSubject{{.name = name, .transfer_bytes_max = 1 << 20}, open, options});
+  Register(
+      DeviceSubject{{name}, [=]() -> Result<Device> {
+                      return FERRY_TRY(Session::Connect(LinuxOs(), middle, options)).GetDevice();
+                    }});
 }
 
 int Main(const std::vector<std::string>& command) {
   const Subprocess tvm = Must(Subprocess::Start(LinuxOs(), command));
   const Endpoint tvm_endpoint = Must(tvm.ReadEndpoint(std::chrono::minutes(2)));
   const TestServer ferry;
+  // That case sends pieces as they are, and TVM's hop loses their offsets.
+  RegisterOnly(
+      [](const std::string& name) { return !name.ends_with(".CopiesAsAStockClientDoes"); });
   RegisterHop("tvm-then-ferry", tvm_endpoint, ferry.server.endpoint(), Dialect::kFfi);
   // Ferry translates, so here a legacy client reaches a server of the other dialect. A second
   // session would wait for TVM to finish the first, behind a middle hop that has already let it in.

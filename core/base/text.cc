@@ -72,7 +72,7 @@ std::optional<std::string> FromHex(std::string_view hex) {
 }
 
 std::string FormatBytes(uint64_t bytes) {
-  static constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  static constexpr auto kUnits = std::to_array({"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"});
   auto amount = static_cast<double>(bytes);
   size_t unit = 0;
   for (; amount >= 1024; ++unit) amount /= 1024;

@@ -82,8 +82,8 @@ void Operation::Cancel() {
 }
 
 std::string Operation::Describe() const {
-  static constexpr std::array kNames = {"an allocation", "a release", "an upload", "a download",
-                                        "a copy"};
+  static constexpr auto kNames =
+      std::to_array({"an allocation", "a release", "an upload", "a download", "a copy"});
   if (kind_ == Kind::kSync) return fmt::format("a sync of {}", scheduler_->name());
   return fmt::format("{} of {} on {}", kNames[static_cast<size_t>(kind_)], FormatBytes(bytes_),
                      scheduler_->name());

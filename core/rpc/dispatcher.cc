@@ -35,12 +35,10 @@ Result<Dispatcher::Reply> Dispatcher::Init(const wire::Packet& request) {
                 "the client speaks protocol version {}, and this server {}", Quote(request.version),
                 wire::kProtocolVersion);
   }
-  // A plain Init does not show the dialect, and a Return of no values suits both.
-  if (request.items.empty()) return Reply();
   FERRY_TRY(ReadArguments(request.items));
-  FERRY_TRY(origin_.Construct(args_, deadline_));
-  reply_[0] = {};
-  return Reply(reply_).first(1);
+  if (!args_.empty()) FERRY_TRY(origin_.Construct(args_, deadline_));
+  // A plain Init does not show the dialect, and a Return of no values suits both.
+  return Reply();
 }
 
 Result<Dispatcher::Reply> Dispatcher::Call(const wire::Packet& request) {

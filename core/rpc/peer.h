@@ -37,9 +37,9 @@ class Peer : public std::enable_shared_from_this<Peer> {
   bool KnowsPointer(uint64_t pointer);
 
   // Set before the session is shared: the longest copy packet that the server takes, and whether it
-  // passes requests on to another.
+  // is TVM's own, passing requests on to another.
   uint64_t packet_bytes_max = UINT64_MAX;
-  bool is_hop = false;
+  bool is_stock_hop = false;
 
  private:
   const Os& os_;

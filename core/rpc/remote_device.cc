@@ -1,5 +1,7 @@
 #include "rpc/remote_device.h"
 
+#include <list>
+
 namespace ferry {
 namespace {
 
@@ -108,8 +110,12 @@ class Transfer final : public Request, public std::enable_shared_from_this<Trans
                   "the server's packet limit of {} bytes leaves no room for data",
                   peer_.packet_bytes_max);
     }
-    const uint64_t count = std::min(
-        {bytes_ - posted_bytes_, kPieceBytesMax, peer_.packet_bytes_max - kPieceOverheadBytes});
+    // A stock hop would lose the offsets of pieces, and cuts copies to the next server's limit
+    // itself.
+    const uint64_t count = peer_.is_stock_hop
+                               ? bytes_
+                               : std::min({bytes_ - posted_bytes_, kPieceBytesMax,
+                                           peer_.packet_bytes_max - kPieceOverheadBytes});
     const auto extent = static_cast<int64_t>(count);
     const bool upload = host_.source != nullptr;
     const wire::Packet packet{
@@ -137,7 +143,7 @@ class Transfer final : public Request, public std::enable_shared_from_this<Trans
 };
 
 // The wire has no wait lists, so an operation gets here only once its dependencies have succeeded.
-class RemoteBackend final : public Backend {
+class RemoteBackend : public Backend {
  public:
   RemoteBackend(std::shared_ptr<Peer> peer, DeviceId id) : peer_(std::move(peer)), id_(id) {}
 
@@ -208,11 +214,76 @@ class RemoteBackend final : public Backend {
   void Expedite() override { link().Expedite(); }
   void Interrupt(const Task& task) override { link().Withdraw(task.tag()); }
 
+ protected:
+  const std::shared_ptr<Peer>& peer() const { return peer_; }
+  DeviceId id() const { return id_; }
+
  private:
   Link& link() const { return peer_->link(); }
 
   const std::shared_ptr<Peer> peer_;
   const DeviceId id_;
+};
+
+// TVM's own hop sends every upload and download on to offset zero. It keeps the offsets of copies
+// within the server, so anything else goes by way of a scratch buffer there.
+class StockHopBackend final : public RemoteBackend {
+ public:
+  using RemoteBackend::RemoteBackend;
+
+  Outcome Upload(Bytes from, Place to, const Task& task) override {
+    if (to.offset == 0) return RemoteBackend::Upload(from, to, task);
+    const Device device = peer()->DeviceOf(id());
+    const Buffer scratch = device.Allocate(from.size());
+    const Event uploaded = device.Upload(from, scratch);
+    return Follow(task, uploaded,
+                  device.Copy(scratch, RangeAt(device, to, from.size()), {uploaded}));
+  }
+
+  Outcome Download(Place from, MutableBytes to, const Task& task) override {
+    if (from.offset == 0) return RemoteBackend::Download(from, to, task);
+    const Device device = peer()->DeviceOf(id());
+    const Buffer scratch = device.Allocate(to.size());
+    const Event downloaded =
+        device.Download(scratch, to, {device.Copy(RangeAt(device, from, to.size()), scratch)});
+    return Follow(task, downloaded, downloaded);
+  }
+
+  void Interrupt(const Task& task) override {
+    RemoteBackend::Interrupt(task);
+    std::vector<Event> given_up;
+    {
+      const Lock lock(mutex_);
+      for (const auto& [outer, host_copy] : detours_) {
+        if (outer.cancelled()) given_up.push_back(host_copy);
+      }
+    }
+    for (const Event& host_copy : given_up) host_copy.Cancel();
+  }
+
+ private:
+  BufferRange RangeAt(const Device& device, Place place, uint64_t bytes) const {
+    auto alias = std::make_shared<RemoteMemory>(peer(), id(), DataOf(place), RemoteMemory::Claim());
+    return AdoptMemory(device, std::move(alias), place.offset + bytes).Slice(place.offset, bytes);
+  }
+
+  Outcome Follow(const Task& task, const Event& host_copy, const Event& last) {
+    const auto detour = [&] {
+      const Lock lock(mutex_);
+      return detours_.emplace(detours_.end(), task, host_copy);
+    }();
+    last.OnReady([this, task, detour](const Status& status) {
+      {
+        const Lock lock(mutex_);
+        detours_.erase(detour);
+      }
+      task.Finish(status);
+    });
+    return kPending;
+  }
+
+  Mutex mutex_{peer()->os()};
+  std::list<std::pair<Task, Event>> detours_;
 };
 
 }  // namespace
@@ -228,8 +299,9 @@ Result<Link::Ticket> RemoteMemory::GiveBack(std::shared_ptr<Request> request) {
 }
 
 Device MakeRemoteDevice(const std::shared_ptr<Peer>& peer, DeviceId id) {
-  return {peer->os(), id, fmt::format("{}#{}", peer->name(), id.ToString()),
-          std::make_unique<RemoteBackend>(peer, id)};
+  auto backend = peer->is_stock_hop ? std::make_unique<StockHopBackend>(peer, id)
+                                    : std::make_unique<RemoteBackend>(peer, id);
+  return {peer->os(), id, fmt::format("{}#{}", peer->name(), id.ToString()), std::move(backend)};
 }
 
 }  // namespace ferry

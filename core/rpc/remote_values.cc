@@ -78,9 +78,9 @@ Status ReferenceToItem(Peer& peer, const Value& value, Deadline deadline, Item& 
     const RemoteHandle* handle = RemoteHandleOf(value);
     if (handle == nullptr || &handle->peer() != &peer)
       return NotOfThisSession(value, handle != nullptr);
-    if (peer.is_hop && value.kind() == ValueKind::kFunction) {
+    if (peer.is_stock_hop && value.kind() == ValueKind::kFunction) {
       return Fail(Code::kUnimplemented,
-                  "a function cannot be passed through a hop, since it crashes a stock one");
+                  "a function cannot be passed through a hop of TVM's, which it would crash");
     }
     item = Item::Handle(value.kind(), handle->id());
   }

@@ -35,11 +35,20 @@ Result<ChannelPtr> Open(const Os& os, const Endpoint& endpoint, const ConnectOpt
 Status Init(Peer& peer, Args constructor, Deadline deadline) {
   WireArguments arguments;
   FERRY_TRY(arguments.Assign(peer, constructor, deadline));
-  Request any_return;
-  return peer.link().Exchange({.opcode = wire::Opcode::kInit,
-                               .items = arguments.items(),
-                               .version = wire::kProtocolVersion},
-                              any_return, deadline);
+  // Ferry answers with no values, and TVM with one.
+  struct InitRequest : Request {
+    Status Accept(const wire::Packet& reply, InputBuffer& /*input*/) override {
+      server_is_stock = !reply.items.empty();
+      return {};
+    }
+    bool server_is_stock = false;
+  } request;
+  FERRY_TRY(peer.link().Exchange({.opcode = wire::Opcode::kInit,
+                                  .items = arguments.items(),
+                                  .version = wire::kProtocolVersion},
+                                 request, deadline));
+  peer.is_stock_hop = request.server_is_stock && !constructor.empty();
+  return {};
 }
 
 Status LearnPacketLimit(Peer& peer, Deadline deadline) {
@@ -57,7 +66,6 @@ Result<std::shared_ptr<Peer>> Start(const Os& os, ChannelPtr channel, const Conn
   }
   auto peer = std::make_shared<Peer>(os, std::move(channel),
                                      options.dialect.value_or(Dialect::kFfi), options.limits);
-  peer->is_hop = !options.constructor.empty();
   Status started = Init(*peer, options.constructor, deadline);
   if (started && options.dialect && peer->dialect() != *options.dialect) {
     started = Fail(Code::kFailedPrecondition, "the server speaks the {} dialect, not {}",

@@ -36,7 +36,7 @@ constexpr Kinds Invert(const Codes& codes) {
 }
 
 std::optional<ValueKind> KindOfPlainCode(Dialect dialect, int64_t code) {
-  static constexpr std::array kKinds = {Invert(kFfiCodes), Invert(kLegacyCodes)};
+  static constexpr std::array<Kinds, 2> kKinds = {Invert(kFfiCodes), Invert(kLegacyCodes)};
   const Kinds& kinds = kKinds[static_cast<size_t>(dialect)];
   if (code < 0 || code >= std::ssize(kinds) || kinds[code] < 0) return std::nullopt;
   return static_cast<ValueKind>(kinds[code]);

@@ -17,6 +17,7 @@ using conformance::Verdict;
 // Registers the targets that can be opened. Each of the others fails once, not in every case.
 Result<std::vector<Verdict>> RegisterTargets(const CheckOptions& options) {
   std::vector<Target> targets;
+  targets.reserve(options.targets.size());
   for (const std::string& uri : options.targets) targets.push_back(FERRY_TRY(Target::Parse(uri)));
   std::vector<Verdict> unopened;
   std::set<std::string> names;

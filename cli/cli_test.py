@@ -1,6 +1,7 @@
 """The programs, as a user runs them."""
 
 import contextlib
+import fcntl
 import json
 import os
 import re
@@ -11,6 +12,7 @@ import tempfile
 import unittest
 import xml.etree.ElementTree as ET
 from pathlib import Path
+from urllib.parse import urlsplit
 
 BIN = Path(os.environ["FERRY_BIN"])
 TRANSCRIPTS = Path(__file__).parent.parent / "conformance" / "transcripts"
@@ -88,6 +90,16 @@ class Serve(Case):
             self.expect(ferry("info", f"{uri}?key=secret#cpu:0"), 0, "total bytes")
             self.expect(ferry("info", f"{uri}?key=secret#cuda:0"), 1, "no device cuda:0")
         self.assertFalse(path.exists())
+
+    def test_log_that_nobody_reads_holds_nothing_up(self):
+        with serving("--port", "0") as (server, uri):
+            fcntl.fcntl(server.stderr, fcntl.F_SETPIPE_SZ, 4096)
+            for _ in range(150):
+                with socket.create_connection(("127.0.0.1", urlsplit(uri).port)) as client:
+                    client.sendall(b"GET ")
+                    client.recv(1)
+            server.terminate()
+            self.assertEqual(server.wait(timeout=60), 0)
 
     def test_trace_is_recorded_and_decoded(self):
         with serving("--port", "0", "--trace", self.scratch) as (_, uri):

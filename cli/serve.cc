@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 
 #include "cli/commands.h"
 #include "ferry/server.h"
@@ -29,12 +30,27 @@ Result<Endpoint> EndpointOf(const ServeOptions& options) {
   return Endpoint::Parse(fmt::format("tcp://{}:{}", options.host, options.port));
 }
 
-void LogConnection(const std::string& peer, const Status& outcome) {
-  const std::string line =
-      fmt::format("ferry: {}: {}\n", peer, outcome ? "session ended" : outcome.error().message);
-  // Through the Os, so that a log whose reader has gone cannot end the server.
-  (void)WriteFully(LinuxOs(), fileno(stderr), AsBytes(line));
-}
+// A log that nobody reads must neither hold the server up nor end it, so lines are then left out.
+class ConnectionLog {
+ public:
+  void operator()(const std::string& peer, const Status& outcome) {
+    os::PollEntry writable{fileno(stderr), /*for_writing=*/true};
+    if (LinuxOs().descriptors->Poll({&writable, 1}, kNoWait) != 1) {
+      ++lines_left_out_;
+      return;
+    }
+    // Short enough that a pipe with any room takes it whole.
+    std::string text = fmt::format("ferry: {}: {:.800}\n", peer,
+                                   outcome ? "session ended" : outcome.error().message);
+    if (lines_left_out_ > 0)
+      text += fmt::format("ferry: {} lines were left out while the log was full\n",
+                          std::exchange(lines_left_out_, 0));
+    (void)WriteFully(LinuxOs(), writable.fd, AsBytes(text));
+  }
+
+ private:
+  uint64_t lines_left_out_ = 0;
+};
 
 }  // namespace
 
@@ -52,18 +68,18 @@ Passed Serve(const ServeOptions& options) {
 
   Service service(os);
   service.limits = options.limits;
-  service.work_root = options.work_root;
+  if (!options.work_root.empty()) service.work_root = std::filesystem::canonical(options.work_root);
   RegisterTestFunctions(os, service);
   RegisterRpcFunctions(os, service);
   const Server server = FERRY_TRY(
-      Server::Start(os, endpoint, std::move(service), {LogConnection, options.trace_directory}));
+      Server::Start(os, endpoint, std::move(service), {ConnectionLog(), options.trace_directory}));
 
   // A key that the user chose is not repeated, since this output often goes to a log.
   const Endpoint& bound = server.endpoint();
   fmt::print("ferry: listening on {}\n", makes_key ? bound.ToUri() : bound.ToString());
-  if (makes_key && bound.scheme == Endpoint::Scheme::kTcp) {
+  if (bound.scheme == Endpoint::Scheme::kTcp) {
     fmt::print("ferry: from TVM: tvm.rpc.connect(\"{}\", {}, key=\"{}\")\n", bound.address,
-               bound.port, bound.key);
+               bound.port, makes_key || bound.key.empty() ? bound.key : "YOUR KEY");
   }
   std::fflush(stdout);
   FERRY_TRY(AwaitReady(os, os::PollEntry{stop.get()}, kNever));

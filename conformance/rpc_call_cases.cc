@@ -111,8 +111,8 @@ FERRY_CASE(RpcContract, FunctionsCanBeArguments) {
 }
 
 FERRY_CASE(RpcContract, ObjectsTravelByReference) {
-  std::vector<Value> extents;
-  for (int i = 0; i < 100; ++i) extents.emplace_back(i * i);
+  std::vector<Value> extents(100);
+  for (int i = 0; i < 100; ++i) extents[i] = i * i;
   const Value shape = Must(Need("ffi.Shape", "runtime.ShapeTuple").Call(extents, kPatience));
   EXPECT_EQ(shape.kind(), ValueKind::kObject);
   EXPECT_EQ(Call<int>(Need("rpc.testing.GetShapeSize", "runtime.GetShapeTupleSize"), shape), 100);

@@ -46,10 +46,9 @@ std::unique_ptr<RawClient> RpcContract::AnotherRawClient() {
 
 Function RpcContract::Need(std::string_view name, std::string_view older_name) {
   Result<Function> function = session().GetFunction(name, kPatience);
-  if (function || function.error().code != Code::kNotFound) return Must(std::move(function));
-  if (!older_name.empty() && (function = session().GetFunction(older_name, kPatience)))
-    return *function;
-  Lacks(name);
+  if (!function && !older_name.empty()) function = session().GetFunction(older_name, kPatience);
+  if (!function && function.error().code == Code::kNotFound) Lacks(name);
+  return Must(std::move(function));
 }
 
 uint64_t RpcContract::NeedRaw(std::string_view name) {

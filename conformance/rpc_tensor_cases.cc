@@ -146,6 +146,13 @@ FERRY_CASE(RpcContract, NewMemoryShowsNoOtherSessionsBytes) {
   }
 }
 
+FERRY_CASE(RpcContract, ServesOnAfterACloseWithCallsPending) {
+  const Function echo = Need("testing.echo");
+  for (int i = 0; i < 200; ++i) echo.Async(i);
+  session().Close();
+  Must(Connect(subject().options));
+}
+
 FERRY_CASE(RpcContract, CloseLeavesHandlesThatSaySo) {
   const Tensor tensor = RemoteTensor(kByte, {4}, AsBytes("abcd"));
   const Function echo = Need("testing.echo");

@@ -32,7 +32,7 @@ class Rig {
 
   Result<Endpoint> Served(const std::string& name, const Os& os, Scheme scheme,
                           const std::string& host) {
-    const Endpoint fresh = Fresh(scheme, host);
+    Endpoint fresh = Fresh(scheme, host);
     if (fresh.is_child()) return fresh;
     if (!servers_.contains(name)) {
       Service service(os);
@@ -165,7 +165,7 @@ void RegisterTarget(const Target& target, const std::string& name, bool destruct
         DeviceSubject{subject, [uri = target.ToString()] { return OpenDevice(LinuxOs(), uri); }});
     return;
   }
-  const Endpoint endpoint = *target.endpoint;
+  Endpoint endpoint = *target.endpoint;
   // Once the server has stopped answering, the remaining cases fail without each waiting for it.
   const auto open = [endpoint, stopped = std::make_shared<Status>()]() -> Result<ChannelPtr> {
     if (!*stopped)

@@ -46,7 +46,7 @@ template <class Fixture>
 class Cases {
  public:
   template <class Case>
-  bool Add(const char* name, const char* file, int line) noexcept {
+  bool Add(const char* name, const char* file, int line) {
     cases_.push_back({name, file, line, [](const Fixture::Subject& subject) -> Fixture* {
                         return new Case(subject);
                       }});

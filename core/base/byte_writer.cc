@@ -14,6 +14,20 @@ void ByteWriter::Refer(Bytes bytes, bool lendable) {
   referred_bytes_ += bytes.size();
 }
 
+bool ByteWriter::CopyReferred(uint64_t begin, uint64_t end) {
+  uint64_t referred_before = 0;
+  for (Reference& reference : std::span(references_).subspan(next_reference_)) {
+    const uint64_t offset = reference.position - owned_begin_ + referred_before;
+    referred_before += reference.bytes.size();
+    if (offset < begin || offset >= end) continue;
+    if (!reference.copy.Resize(reference.bytes.size())) return false;
+    std::ranges::copy(reference.bytes, reference.copy.data());
+    reference.bytes = {reference.copy.data(), reference.copy.size()};
+    reference.lendable = false;
+  }
+  return true;
+}
+
 void ByteWriter::Grow(size_t count) {
   if (!owned_.Resize(std::max<size_t>(2 * (owned_end_ + count), 1024))) throw std::bad_alloc();
 }

@@ -59,6 +59,9 @@ class ByteWriter {
   bool empty() const { return size() == 0; }
   uint64_t referred_bytes() const { return referred_bytes_; }
 
+  // Takes its own copy of what it refers to between these two offsets. False if there is no memory.
+  bool CopyReferred(uint64_t begin, uint64_t end);
+
   Batch Peek() const;
   void Consume(uint64_t count);
   // Consumes everything.
@@ -69,6 +72,7 @@ class ByteWriter {
     size_t position;  // in owned_, where these bytes belong
     Bytes bytes;
     bool lendable;
+    HeapBlock copy = {};
   };
 
   std::byte* Extend(size_t count) {

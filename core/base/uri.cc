@@ -131,7 +131,8 @@ Result<Endpoint> ParseEndpoint(std::string_view uri) {
     rest = uri;  // a bare HOST:PORT
   } else {
     return Fail(Code::kInvalidArgument,
-                "expected tcp://HOST:PORT, unix://PATH, shm://NAME, exec:COMMAND or pipe:COMMAND");
+                "expected tcp://HOST:PORT or just HOST:PORT, unix://PATH, shm://NAME, exec:COMMAND "
+                "or pipe:COMMAND");
   }
 
   if (endpoint.is_child()) {
@@ -189,7 +190,10 @@ Result<Target> Target::Parse(std::string_view uri) {
       uri = uri.substr(0, hash);
     }
   }
-  target.endpoint = FERRY_TRY(Endpoint::Parse(uri));
+  Result<Endpoint> endpoint = Endpoint::Parse(uri);
+  if (!endpoint && uri.find(':') == std::string_view::npos)
+    endpoint.error().message += ", or a device such as cpu:0";
+  target.endpoint = FERRY_TRY(std::move(endpoint));
   return target;
 }
 

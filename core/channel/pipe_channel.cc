@@ -85,6 +85,7 @@ class PipeChannel final : public Channel {
     options_.child.reset();
   }
 
+  bool lends() const override { return options_.may_lend; }
   std::string peer() const override { return options_.peer; }
 
  private:

@@ -138,7 +138,7 @@ class ShmChannel final : public Channel {
   }
 
   void Publish(Cursor& cursor, std::atomic<uint32_t>& position, std::atomic<uint32_t>& peer_sleeps,
-               const UniqueFd& bell) {
+               const UniqueFd& bell) const {
     os_.threads->Checkpoint();
     cursor.published = cursor.position;
     position.store(cursor.position);

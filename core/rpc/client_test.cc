@@ -38,9 +38,11 @@ Result<Session> ConnectToImpostor(const std::string& answer, bool stays = true) 
     Must(channel->WriteFully(AsBytes(answer), Soon()));
     return stays ? std::move(channel) : nullptr;
   });
-  return Session::Connect(
+  auto session = Session::Connect(
       os(), listener->endpoint(),
       {.timeout = answer.empty() && stays ? Duration(milliseconds(200)) : kPatience});
+  impostor.get();
+  return session;
 }
 
 TEST(Client, NamesTheLikelyMixUp) {
@@ -159,6 +161,8 @@ class StalledServer : public testing::Test {
 };
 
 TEST_F(StalledServer, DeadlineInsideACallsFrameClosesTheSession) {
+  // The argument is more than is ever copied aside, so the outcome is the same if none of it has
+  // gone.
   ExpectError(echo_.Within(milliseconds(20), std::as_bytes(std::span(data_))),
               Code::kDeadlineExceeded, "closed the session");
   ExpectError(stalled_.Get(kPatience), Code::kAborted, "middle of a frame");
@@ -177,6 +181,44 @@ TEST_F(StalledServer, GivingUpADownloadSparesTheMemoryAndTheSession) {
   gate_.Complete();
   EXPECT_EQ(Must(Must(echo_(1)).As<int>()), 1);
   EXPECT_EQ(data_[0], 7);
+}
+
+TEST_F(StalledServer, GivingUpWhatIsWhollySentOrWhollyUnsentSparesTheSession) {
+  const Tensor head = Must(tensor_.View({}, {20'000}));
+  std::vector<uint8_t> small(20'000, 7);
+  ExpectError(head.CopyFrom(small, milliseconds(50)), Code::kDeadlineExceeded);
+  const BufferRange rest = tensor_.buffer().Slice(small.size(), data_.size() - small.size());
+  const Event large =
+      tensor_.device().Upload(std::as_bytes(std::span(data_)).first(rest.bytes), rest);
+  ExpectError(echo_.Within(milliseconds(50), std::as_bytes(std::span(small))),
+              Code::kDeadlineExceeded, "waiting for the reply");
+  ExpectError(head.CopyFrom(small, milliseconds(50)), Code::kDeadlineExceeded);
+  std::ranges::fill(small, 8);
+  gate_.Complete();
+  Must(large.Wait(kPatience));
+  EXPECT_EQ(Must(head.ToVector<uint8_t>()), std::vector<uint8_t>(small.size(), 7));
+}
+
+TEST_F(StalledServer, CallbackMayCancelOrAwaitWhatEndsWithIt) {
+  const auto download = [&](size_t at) {
+    return tensor_.device().Download(tensor_.buffer().Slice(at, 1),
+                                     std::as_writable_bytes(std::span(data_).subspan(at, 1)));
+  };
+  const std::array events = {download(0), download(1), download(2)};
+  Promise done(os());
+  events[0].OnReady([&](const Status& /*status*/) {
+    events[1].Cancel();
+    done.Complete(events[2].Wait(kPatience));
+  });
+  session_.Close();
+  ExpectError(done.event().Wait(kPatience), Code::kCancelled, "closed");
+}
+
+TEST_F(StalledServer, LookupsTakeTheirTimeout) {
+  ExpectError(session_.Get<void()>("testing.echo", milliseconds(1)), Code::kDeadlineExceeded,
+              "looking up");
+  ExpectError(session_.ToModule().GetFunction("testing.echo", milliseconds(1)),
+              Code::kDeadlineExceeded);
 }
 
 TEST_F(StalledServer, IssuingNeverBlocksAndATimedWaitLeavesTheCopyRunning) {
@@ -219,6 +261,41 @@ TEST(Client, KeepsToAnAnnouncedPacketLimit) {
     for (ByteReader in(AsBytes(stream)); in.remaining() > 0;)
       ASSERT_LE(wire::kLengthBytes + in.TakeBlob().size(), kLimit);
   }
+}
+
+TEST(Client, CancellingADownloadHalfWaySparesTheSession) {
+  const ChannelPair pair = Must(PipePair(os()));
+  ByteWriter ack;
+  wire::Encode(Dialect::kFfi, {.opcode = Opcode::kCopyAck, .copy_bytes = 4}, ack);
+  Must(pair.server->WriteFully(AsBytes(Opening() + Return({Item::Int(1)}) +
+                                       Return({Item::Pointer(1)}) + ack.Flatten() + "ab"),
+                               Soon()));
+  std::atomic<int> reads = 0;
+  const auto receive = [&](MutableBytes into, Deadline deadline) {
+    return ++reads, pair.client->Read(into, deadline);
+  };
+  const auto send = [](Bytes from, Deadline /*deadline*/) { return from.size(); };
+  const Session session = Must(Session::Attach(os(), CallbackChannel(os(), {send, receive})));
+  const Device device = Must(session.GetDevice());
+  const Buffer buffer = device.Allocate(4);
+  std::string host = "----";
+  const Event download = device.Download(buffer, std::as_writable_bytes(std::span(host)));
+  ASSERT_TRUE(Eventually([&] { return reads > 1; }));  // the backstop now waits for the other half
+  download.Cancel();
+  Must(pair.server->WriteFully(AsBytes("cd" + Return({Item::Int(32)})), Soon()));
+  EXPECT_EQ(Must(device.Get(attribute::kWarpSize)), 32);
+  EXPECT_EQ(host, "ab--");
+  pair.server->Close();
+}
+
+TEST(Client, FunctionsErrorTextCannotPassForAnythingElse) {
+  const TestServer server;
+  const Session session = server.Connect();
+  for (const char* text : {"RPCSessionTimeoutError: x", "NotFound: x", "Unknown: x"}) {
+    ExpectError(session.Call("rpc.test.except", text), Code::kUnknown, text);
+  }
+  ExpectError(Session::Connect(os(), "exec:true", {.session_timeout = kPatience}),
+              Code::kInvalidArgument, "no handshake");
 }
 
 TEST(Client, RefusesWhatCannotCross) {

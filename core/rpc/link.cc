@@ -15,7 +15,11 @@ constexpr size_t kFinishedAtOnceUsually = 512;
 constexpr size_t kUnansweredMax = 1 << 16;
 // For the last words of a session, in either direction.
 constexpr Duration kFarewellTime = milliseconds(200);
-constexpr Duration kReleaseTime = milliseconds(2000);
+constexpr Duration kLingerTime = milliseconds(5000);
+// A turn that uses a caller's memory ends this often, so that the caller can have it back.
+constexpr Duration kBorrowingTurnTime = milliseconds(20);
+// Of a request that is given up before any of it was sent.
+constexpr uint64_t kCopyInsteadBytesMax = 64 << 20;
 
 class FreeHandle {
  public:
@@ -31,6 +35,11 @@ class FreeHandle {
 };
 
 Error Closed() { return {Code::kCancelled, "the session is closed"}; }
+
+Error CutShort() {
+  return {Code::kAborted,
+          "the session was closed when a request was given up in the middle of a frame"};
+}
 
 template <class T>
 bool TimedOut(const Result<T>& result) {
@@ -58,16 +67,15 @@ Status Link::Exchange(const wire::Packet& packet, Request& request, Deadline dea
   ++attended_;
   if (AwaitLocked(ticket, deadline)) return outcome;
 
+  const bool kept_session = LetGoOfSources(&request);
+  if (answered_ >= ticket) return outcome;
   --attended_;
-  Entry& entry = EntryOf(ticket);
-  entry.request = nullptr;
-  entry.outcome = nullptr;
-  if (entry.refers && entry.end > written_bytes_) {
-    Break(
-        {Code::kAborted, "the session was closed when a deadline passed in the middle of a frame"});
+  EntryOf(ticket).request = nullptr;
+  EntryOf(ticket).outcome = nullptr;
+  if (!kept_session) {
+    Break(CutShort());
     return Fail(Code::kDeadlineExceeded, "timed out while sending, which closed the session");
   }
-  writer_.Arm();
   reader_.Arm();
   return Fail(Code::kDeadlineExceeded, "timed out waiting for the reply");
 }
@@ -89,6 +97,7 @@ Result<Link::Ticket> Link::Release(ValueKind kind, uint64_t handle,
 
 bool Link::Await(Ticket ticket, Deadline deadline) {
   const Lock lock(mutex_);
+  if (ticket <= answered_) HelpFinish();
   return AwaitLocked(ticket, deadline);
 }
 
@@ -116,26 +125,26 @@ void Link::Expedite() {
 
 void Link::Withdraw(Ticket ticket) {
   const Lock lock(mutex_);
-  if (ticket <= answered_ || EntryOf(ticket).request == nullptr) return;
-  const Request* request = EntryOf(ticket).request;
-  // An upload may have lent its pages, and only its reply shows that they have been read.
-  bool in_use = pending_.front().request == request && reading_ && payload_left_ > 0;
-  for (size_t i = 0; i < pending_.size(); ++i)
-    in_use |= pending_[i].request == request && pending_[i].refers;
-  if (in_use) {
-    Break({Code::kAborted,
-           "the session was closed when a copy was given up in the middle of a frame"});
-    return;
-  }
+  HelpFinish();
+  if (ticket <= answered_) return;
+  const std::shared_ptr<Request> request = EntryOf(ticket).owner;
+  if (!request) return;
+  const bool kept_session = LetGoOfSources(request.get());
   FinishedList finished;
-  for (size_t i = 0; i < pending_.size(); ++i) {
-    Entry& entry = pending_[i];
-    if (entry.request != request) continue;
-    entry.request = nullptr;
-    entry.sink = nullptr;
-    finished.emplace_back(std::move(entry.owner), Fail(Code::kCancelled, "cancelled"));
+  if (kept_session) {
+    for (size_t i = 0; i < pending_.size(); ++i) {
+      if (pending_[i].owner == request) pending_[i].sink = nullptr;
+    }
+    while (reading_into_ == request.get()) changed_.Wait(kNever);
+    for (size_t i = 0; i < pending_.size(); ++i) {
+      if (pending_[i].owner != request) continue;
+      // One that was posted during that wait is left for the next call.
+      if (pending_[i].sink != nullptr || pending_[i].refers) continue;
+      pending_[i].request = nullptr;
+      finished.emplace_back(std::move(pending_[i].owner), Fail(Code::kCancelled, "cancelled"));
+    }
   }
-  FinishAll(finished);
+  kept_session ? FinishAll(finished) : Break(CutShort());
 }
 
 void Link::Close() {
@@ -144,22 +153,12 @@ void Link::Close() {
     const uint64_t before = filling_.size();
     wire::Encode(dialect_, {Opcode::kShutdown}, filling_);
     queued_bytes_ += filling_.size() - before;
-    const Deadline deadline = os_.clock->After(kFarewellTime);
+    const Deadline deadline = os_.clock->After(server_is_stock_ ? kLingerTime : kFarewellTime);
+    // Closing with replies unread resets the connection, which stops TVM's Python server for good.
+    if (server_is_stock_) AwaitLocked(answered_ + pending_.size(), deadline);
     while (CanWrite() && !os_.clock->HasPassed(deadline)) WriteTurn(deadline);
-    // Closing with replies unread resets the connection, and that stops TVM's Python server for
-    // good.
-    if (OnlyReleasesArePending())
-      AwaitLocked(answered_ + pending_.size(), os_.clock->After(kReleaseTime));
   }
   Break(Closed());
-}
-
-bool Link::OnlyReleasesArePending() {
-  for (size_t i = 0; i < pending_.size(); ++i) {
-    if (pending_[i].opcode != Opcode::kFreeHandle && pending_[i].opcode != Opcode::kFreeData)
-      return false;
-  }
-  return true;
 }
 
 void Link::Join() {
@@ -177,6 +176,7 @@ Result<Link::Ticket> Link::Enqueue(const wire::Packet& packet, Entry&& entry,
   if (packet.opcode == Opcode::kCopyTo) {
     filling_.Refer({source, static_cast<size_t>(packet.copy_bytes)}, /*lendable=*/true);
   }
+  entry.begin = queued_bytes_;
   queued_bytes_ += filling_.size() - size_before;
   entry.end = queued_bytes_;
   entry.sink_bytes = packet.copy_bytes;
@@ -221,6 +221,8 @@ bool Link::AwaitLocked(Ticket ticket, Deadline deadline) {
 void Link::WriteTurn(Deadline deadline) {
   if (sending_.empty()) std::swap(sending_, filling_);
   if (!write_error_) {
+    if (sending_.referred_bytes() > 0)
+      deadline = std::min(deadline, os_.clock->After(kBorrowingTurnTime));
     writing_ = true;
     const Result<size_t> count = [&] {
       const Unlock unlock(mutex_);
@@ -242,14 +244,16 @@ void Link::ReadTurn(Deadline deadline) {
   const bool last_words = write_error_.has_value();
   FinishedList finished;
   reading_ = true;
-  const Status read = ReadReplies(
-      last_words ? std::min(deadline, os_.clock->After(kFarewellTime)) : deadline, finished);
+  const Deadline turn_ends =
+      last_words ? std::min(deadline, os_.clock->After(kFarewellTime)) : deadline;
+  const Status read = ReadReplies(turn_ends, finished);
   reading_ = false;
+  reading_into_ = nullptr;
   changed_.NotifyAll();
   // Said before any callback runs, so that none can read on from a broken stream.
   std::optional<Error> error;
   if (!read && !TimedOut(read)) error = read.error();
-  if (last_words && TimedOut(read)) error = write_error_;
+  if (last_words && TimedOut(read) && os_.clock->HasPassed(turn_ends)) error = write_error_;
   if (!failure_ && error) failure_ = closing_ ? Closed() : *error;
   FinishAll(finished);
   if (failure_) Break(*failure_);
@@ -264,11 +268,14 @@ Status Link::ReadReplies(Deadline deadline, FinishedList& finished) {
       const Entry& entry = pending_.front();
       std::byte* sink =
           entry.sink != nullptr ? entry.sink + (entry.sink_bytes - payload_left_) : nullptr;
+      reading_into_ = sink != nullptr ? entry.request : nullptr;
       payload_left_ -= FERRY_TRY([&, left = payload_left_] {
         const Unlock unlock(mutex_);
-        return input_.ReadPayload(sink, left, deadline);
+        return input_.ReadPayload(sink, left,
+                                  std::min(deadline, os_.clock->After(kBorrowingTurnTime)));
       }());
       if (payload_left_ > 0) break;
+      reading_into_ = nullptr;
       Answer({}, finished);
       continue;
     }
@@ -278,7 +285,7 @@ Status Link::ReadReplies(Deadline deadline, FinishedList& finished) {
       continue;
     }
     if (answered_ != before) break;
-    if (const Status fits = decoder_.CheckSize(header); !fits) {
+    if (Status fits = decoder_.CheckSize(header); !fits) {
       if (fits.error().code != Code::kUnimplemented) return fits;
       // Most often a child's banner or usage text, on the stream that should carry frames.
       return Fail(Code::kDataLoss, "the server sent something that is not a frame: {}",
@@ -295,8 +302,12 @@ Status Link::Deliver(const wire::Header& header, FinishedList& finished) {
   input_.Consume(head.size());
   if (header.length == 0) return {};
   const Entry& entry = pending_.front();
-  if (entry.opcode == Opcode::kInit)
-    dialect_ = decoder_.DetectFromReply(header, head).value_or(dialect_);
+  // Ferry answers Init with no values, and TVM with one.
+  if (const auto shown =
+          entry.opcode == Opcode::kInit ? decoder_.DetectFromReply(header, head) : std::nullopt) {
+    dialect_ = *shown;
+    server_is_stock_ = header.opcode == Opcode::kReturn;
+  }
   wire::Packet reply;
   if (const Status decoded = decoder_.Decode(dialect_, header, head, reply); !decoded) {
     return Fail(Code::kDataLoss, "the server sent a malformed reply: {}", decoded.error().message);
@@ -323,7 +334,7 @@ Status Link::Deliver(const wire::Header& header, FinishedList& finished) {
   } else if (reply.opcode == Opcode::kShutdown) {
     return EndOfStream(0, 0);
   } else {
-    return Fail(Code::kDataLoss, "the server answered a {} with a {} of {} bytes",
+    return Fail(Code::kDataLoss, "the reply to {} was {}, of {} bytes",
                 wire::OpcodeName(entry.opcode), wire::OpcodeName(reply.opcode), header.length);
   }
   return {};
@@ -351,11 +362,68 @@ void Link::Answer(Status&& status, FinishedList& finished) {
 
 void Link::FinishAll(FinishedList& finished) {
   if (finished.empty()) return;
-  const Unlock unlock(mutex_);
-  for (auto& [request, error] : finished) {
-    request->Finish(error ? Failure(std::move(*error)) : Status());
-    request = nullptr;
+  const auto batch = finishing_.emplace_back(std::make_shared<Batch>(std::move(finished)));
+  {
+    const Unlock unlock(mutex_);
+    batch->Finish();
   }
+  std::erase(finishing_, batch);
+}
+
+// A callback may wait for, or cancel, a request that stands behind it in the same batch.
+void Link::HelpFinish() {
+  if (finishing_.empty()) return;
+  const std::vector<std::shared_ptr<Batch>> batches = finishing_;
+  const Unlock unlock(mutex_);
+  for (const auto& batch : batches) batch->Finish();
+}
+
+void Link::Batch::Finish() {
+  for (size_t index = next++; index < requests.size(); index = next++) {
+    const auto [request, error] = std::move(requests[index]);
+    request->Finish(error ? Failure(std::move(*error)) : Status());
+  }
+}
+
+// Ends the use of the memory that a request's frames refer to, by copying what has yet to be sent.
+// False if only closing the session can do that.
+bool Link::LetGoOfSources(const Request* request) {
+  const auto entries = [&](const auto& predicate) {
+    std::vector<Entry*> found;
+    for (size_t i = 0; i < pending_.size(); ++i) {
+      if (pending_[i].request == request && pending_[i].refers && predicate(pending_[i]))
+        found.push_back(&pending_[i]);
+    }
+    return found;
+  };
+  const auto filling_begin = [this] { return queued_bytes_ - filling_.size(); };
+  const auto is_sending = [&](const Entry& entry) {
+    return entry.end > written_bytes_ && entry.begin < filling_begin();
+  };
+  ++write_pauses_;
+  while (writing_ && !entries(is_sending).empty()) changed_.Wait(kNever);
+  --write_pauses_;
+  changed_.NotifyAll();
+  if (failure_) return false;
+  writer_.Arm();
+
+  uint64_t copied_bytes = 0;
+  for (Entry* entry : entries([](const Entry& /*entry*/) { return true; })) {
+    if (entry->begin < written_bytes_) {
+      // Only its reply shows that lent pages have been read.
+      if (entry->end > written_bytes_ || (entry->opcode == Opcode::kCopyTo && channel_->lends()))
+        return false;
+    } else {
+      copied_bytes += entry->end - entry->begin;
+      const uint64_t start = is_sending(*entry) ? written_bytes_ : filling_begin();
+      ByteWriter& queue = is_sending(*entry) ? sending_ : filling_;
+      if (copied_bytes > kCopyInsteadBytesMax ||
+          !queue.CopyReferred(entry->begin - start, entry->end - start))
+        return false;
+    }
+    entry->refers = false;
+  }
+  return true;
 }
 
 // No request finishes before the channel has let go of its memory.

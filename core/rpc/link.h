@@ -18,7 +18,7 @@ class Request {
   // Takes what it needs from a Return. The link is locked, so this may not use it or drop a handle.
   virtual Status Accept(const wire::Packet& /*reply*/, InputBuffer& /*input*/) { return {}; }
   // Called once for each time that it was posted, with no lock held.
-  virtual void Finish(Status /*status*/) {}
+  virtual void Finish(Status&& /*status*/) {}
 };
 
 // A client's pipeline over one channel: requests go out in order, and replies come back in order.
@@ -40,8 +40,9 @@ class Link : public std::enable_shared_from_this<Link> {
 
   Link(const Os& os, ChannelPtr channel, Dialect dialect, const Limits& limits);
 
-  // Settled by the reply to Init.
+  // Both are settled by the reply to Init.
   Dialect dialect() const { return dialect_; }
+  bool server_is_stock() const { return server_is_stock_; }
 
   // Sends a request and waits for its reply. `request` gets no Finish. After the deadline, the
   // reply is dropped when it comes, and its handle freed.
@@ -68,6 +69,7 @@ class Link : public std::enable_shared_from_this<Link> {
   // Fails all that was posted for the same request as `ticket`, and stops using its memory.
   void Withdraw(Ticket ticket);
 
+  // Gives a stock server a few seconds to answer what is pending.
   void Close();
   // After Close. Waits for the backstops.
   void Join();
@@ -77,7 +79,8 @@ class Link : public std::enable_shared_from_this<Link> {
     Request* request = nullptr;      // null when nobody wants the reply
     std::shared_ptr<Request> owner;  // null for an Exchange
     Status* outcome = nullptr;       // for an Exchange
-    uint64_t end = 0;                // of its bytes, in the stream
+    uint64_t begin = 0;              // of its bytes, in the stream
+    uint64_t end = 0;
     std::byte* sink = nullptr;
     uint64_t sink_bytes = 0;
     wire::Opcode opcode = wire::Opcode::kShutdown;
@@ -94,13 +97,21 @@ class Link : public std::enable_shared_from_this<Link> {
   };
   using FinishedList = std::vector<Finished>;
 
+  // Requests that have been answered together. Any number of threads may finish them.
+  struct Batch {
+    explicit Batch(FinishedList&& requests) : requests(std::move(requests)) {}
+    void Finish();
+
+    FinishedList requests;
+    std::atomic<size_t> next = 0;
+  };
+
   Status AwaitRoom(Duration timeout);
 
   // All of these are called with the mutex held, and some let go of it for a while.
   Result<Ticket> Enqueue(const wire::Packet& packet, Entry&& entry,
                          const std::byte* source = nullptr);
   void Nudge();
-  bool OnlyReleasesArePending();
   bool AwaitLocked(Ticket ticket, Deadline deadline);
   void WriteTurn(Deadline deadline);
   void ReadTurn(Deadline deadline);
@@ -109,13 +120,17 @@ class Link : public std::enable_shared_from_this<Link> {
   void ReleaseHandleIn(wire::Opcode request, const wire::Packet& reply);
   void Answer(Status&& status, FinishedList& finished);
   void FinishAll(FinishedList& finished);
+  void HelpFinish();
+  bool LetGoOfSources(const Request* request);
   void Break(const Error& error);
 
   bool WriteUnattended();
   bool ReadUnattended(bool hurried);
 
   Entry& EntryOf(Ticket ticket) { return pending_[static_cast<size_t>(ticket - answered_ - 1)]; }
-  bool CanWrite() const { return !writing_ && !failure_ && written_bytes_ < queued_bytes_; }
+  bool CanWrite() const {
+    return !writing_ && write_pauses_ == 0 && !failure_ && written_bytes_ < queued_bytes_;
+  }
   bool ReplyIsDue() {
     return !failure_ && !pending_.empty() && pending_.front().end <= written_bytes_;
   }
@@ -123,6 +138,7 @@ class Link : public std::enable_shared_from_this<Link> {
   const Os& os_;
   const ChannelPtr channel_;
   Dialect dialect_;
+  bool server_is_stock_ = false;
 
   Mutex mutex_{os_};
   Condition changed_{os_, mutex_};
@@ -130,6 +146,7 @@ class Link : public std::enable_shared_from_this<Link> {
   Ticket answered_ = 0;
   size_t attended_ = 0;  // pending requests whose caller is inside Exchange
   std::atomic<bool> crowded_ = false;
+  std::vector<std::shared_ptr<Batch>> finishing_;
   bool closing_ = false;
   std::optional<Error> failure_;
 
@@ -139,9 +156,11 @@ class Link : public std::enable_shared_from_this<Link> {
   // Replies are still read after this, since one of them may say why the peer left.
   std::optional<Error> write_error_;
   bool writing_ = false;
+  int write_pauses_ = 0;
   ByteWriter sending_;  // belongs to whoever is writing
 
   bool reading_ = false;
+  const Request* reading_into_ = nullptr;
   int waiting_to_read_ = 0;
   InputBuffer input_{*channel_};  // belongs to whoever is reading
   wire::Decoder decoder_;

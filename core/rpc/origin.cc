@@ -97,7 +97,7 @@ Function Origin::BuiltIn(std::string_view name) {
   }
   if (name == "ModuleGetFunction") {
     const auto find = [](const Module& module, std::string_view function, bool search_imports) {
-      return module.impl()->Find(function, search_imports);
+      return module.impl()->Find(function, search_imports, kDefaultTimeout);
     };
     return {full, find, {"module", "name", "search_imports"}};
   }

@@ -29,6 +29,14 @@ class Peer : public std::enable_shared_from_this<Peer> {
   Result<Function> FindFunction(std::string_view name, Deadline deadline);
   Result<Function> GetFunction(std::string_view name, Deadline deadline);
 
+  // Looks a function up and calls it, both within the timeout.
+  template <class... Ts>
+  Result<Value> CallOnce(std::string_view name, Duration timeout, const Ts&... args) {
+    const Deadline deadline = os_.clock->After(timeout);
+    const Function function = FERRY_TRY(GetFunction(name, deadline));
+    return function.Within(os_.clock->Until(deadline), args...);
+  }
+
   // The one Device for this id, whether or not the server has it.
   Device DeviceOf(DeviceId id);
 

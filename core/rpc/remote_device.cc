@@ -1,5 +1,6 @@
 #include "rpc/remote_device.h"
 
+#include <algorithm>
 #include <list>
 
 namespace ferry {
@@ -38,7 +39,7 @@ Backend::Outcome Track(const Task& task, const Result<Link::Ticket>& posted) {
 class TaskRequest : public Request {
  public:
   explicit TaskRequest(Task task) : task_(std::move(task)) {}
-  void Finish(Status status) override { task_.Finish(std::move(status)); }
+  void Finish(Status&& status) override { task_.Finish(std::move(status)); }
 
  protected:
   const Task& task() const { return task_; }
@@ -59,7 +60,7 @@ class AllocateRequest final : public TaskRequest {
                                 : Fail(Code::kResourceExhausted, "the server gave no memory");
   }
 
-  void Finish(Status status) override {
+  void Finish(Status&& status) override {
     using Kind = RemoteMemory::Claim::Kind;
     if (status) {
       const RemoteMemory::Claim claim{data_ != 0 ? Kind::kAllocation : Kind::kNone};
@@ -89,7 +90,7 @@ class Transfer final : public Request, public std::enable_shared_from_this<Trans
 
   Backend::Outcome Start() { return Advance({}, 0); }
 
-  void Finish(Status status) override {
+  void Finish(Status&& status) override {
     if (auto outcome = Advance(std::move(status), 1)) task_.Finish(std::move(*outcome));
   }
 
@@ -251,17 +252,25 @@ class StockHopBackend final : public RemoteBackend {
 
   void Interrupt(const Task& task) override {
     RemoteBackend::Interrupt(task);
-    std::vector<Event> given_up;
+    std::list<Detour> given_up;
     {
       const Lock lock(mutex_);
-      for (const auto& [outer, host_copy] : detours_) {
-        if (outer.cancelled()) given_up.push_back(host_copy);
-      }
+      std::ranges::copy_if(detours_, std::back_inserter(given_up), &Task::cancelled, &Detour::task);
     }
-    for (const Event& host_copy : given_up) host_copy.Cancel();
+    for (const Detour& detour : given_up) {
+      detour.last.Cancel();
+      detour.host_copy.Cancel();
+      detour.task.Finish(Fail(Code::kCancelled, "cancelled"));
+    }
   }
 
  private:
+  struct Detour {
+    Task task;
+    Event host_copy;
+    Event last;
+  };
+
   BufferRange RangeAt(const Device& device, Place place, uint64_t bytes) const {
     auto alias = std::make_shared<RemoteMemory>(peer(), id(), DataOf(place), RemoteMemory::Claim());
     return AdoptMemory(device, std::move(alias), place.offset + bytes).Slice(place.offset, bytes);
@@ -270,7 +279,7 @@ class StockHopBackend final : public RemoteBackend {
   Outcome Follow(const Task& task, const Event& host_copy, const Event& last) {
     const auto detour = [&] {
       const Lock lock(mutex_);
-      return detours_.emplace(detours_.end(), task, host_copy);
+      return detours_.insert(detours_.end(), {task, host_copy, last});
     }();
     last.OnReady([this, task, detour](const Status& status) {
       {
@@ -283,7 +292,7 @@ class StockHopBackend final : public RemoteBackend {
   }
 
   Mutex mutex_{peer()->os()};
-  std::list<std::pair<Task, Event>> detours_;
+  std::list<Detour> detours_;
 };
 
 }  // namespace

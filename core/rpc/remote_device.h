@@ -22,6 +22,8 @@ class RemoteMemory final : public DeviceMemory {
       : peer_(std::move(peer)), device_(device), data_(data), claim_(claim) {}
   ~RemoteMemory() override { (void)GiveBack(nullptr); }  // an ended session holds nothing
 
+  // A function may have returned its argument, or a view of it.
+  bool may_alias() const override { return may_alias_; }
   const Peer& peer() const { return *peer_; }
   uint64_t data() const { return data_; }
 
@@ -33,6 +35,7 @@ class RemoteMemory final : public DeviceMemory {
   const DeviceId device_;
   const uint64_t data_;
   Claim claim_;
+  const bool may_alias_ = claim_.kind != Claim::Kind::kAllocation;
 };
 
 Device MakeRemoteDevice(const std::shared_ptr<Peer>& peer, DeviceId id);

@@ -64,7 +64,7 @@ class AsyncCall final : public FutureState, public Request {
     return ReadResult(function_->peer(), kept_, reply, input, value);
   }
 
-  void Finish(Status status) override {
+  void Finish(Status&& status) override {
     kept_.clear();
     Complete(status ? Status() : function_->Failed(status.error()));
   }

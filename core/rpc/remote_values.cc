@@ -20,23 +20,18 @@ class RemoteModule final : public Module::Impl,
 
   std::string_view kind() const override { return "remote"; }
 
-  Result<Function> Find(std::string_view name, bool search_imports) const override {
+  Result<Function> Find(std::string_view name, bool search_imports,
+                        Duration timeout) const override {
     const Value found =
-        FERRY_TRY(CallWithThis("tvm.rpc.server.ModuleGetFunction", name, search_imports));
+        FERRY_TRY(peer().CallOnce("tvm.rpc.server.ModuleGetFunction", timeout,
+                                  Module(shared_from_this()), name, search_imports));
     return FERRY_TRY(found.As<std::optional<Function>>()).value_or(Function());
   }
 
-  Status Import(const Module& child) const override {
-    FERRY_TRY(CallWithThis("tvm.rpc.server.ImportModule", child));
+  Status Import(const Module& child, Duration timeout) const override {
+    FERRY_TRY(
+        peer().CallOnce("tvm.rpc.server.ImportModule", timeout, Module(shared_from_this()), child));
     return {};
-  }
-
- private:
-  template <class... Ts>
-  Result<Value> CallWithThis(std::string_view global, const Ts&... args) const {
-    const Function function =
-        FERRY_TRY(peer().GetFunction(global, peer().os().clock->After(kDefaultTimeout)));
-    return function(Module(shared_from_this()), args...);
   }
 };
 

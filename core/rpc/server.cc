@@ -110,6 +110,10 @@ class Server::Impl : public std::enable_shared_from_this<Impl> {
     } catch (const std::bad_alloc&) {
       outcome = Fail(Code::kResourceExhausted, "out of memory");
     }
+    {
+      const Lock lock(mutex_);
+      connection->channel.reset();
+    }
     Report(peer, outcome);
     const Lock lock(mutex_);
     connections_.erase(connection);

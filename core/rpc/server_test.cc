@@ -272,7 +272,7 @@ TEST_F(SessionFiles, BelongToOneSessionAndEndWithIt) {
 }
 
 TEST_F(SessionFiles, OfAKilledServerAreRemovedByTheNextSession) {
-  const fs::path abandoned = fs::path(PathOf(session_, "")).replace_filename("abandoned");
+  const fs::path abandoned = fs::path(PathOf(session_, "")).replace_filename("ferry-session-0");
   fs::create_directories(abandoned / "deep");
   Must(server_.Connect().UploadFile("f", {}));
   EXPECT_FALSE(fs::exists(abandoned));

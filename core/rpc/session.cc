@@ -12,8 +12,9 @@ class SessionModule final : public Module::Impl {
   explicit SessionModule(std::shared_ptr<Peer> peer) : peer_(std::move(peer)) {}
 
   std::string_view kind() const override { return "rpc"; }
-  Result<Function> Find(std::string_view name, bool /*search_imports*/) const override {
-    return peer_->FindFunction(name, peer_->os().clock->After(kDefaultTimeout));
+  Result<Function> Find(std::string_view name, bool /*search_imports*/,
+                        Duration timeout) const override {
+    return peer_->FindFunction(name, peer_->os().clock->After(timeout));
   }
   const std::shared_ptr<Peer>& peer() const { return peer_; }
 
@@ -24,6 +25,11 @@ class SessionModule final : public Module::Impl {
 Result<ChannelPtr> Open(const Os& os, const Endpoint& endpoint, const ConnectOptions& options,
                         Deadline deadline) {
   FERRY_TRY(CheckKey(endpoint.key));
+  if (endpoint.is_child() && options.session_timeout) {
+    return Fail(Code::kInvalidArgument,
+                "{} has no handshake, so it cannot be given a session timeout",
+                endpoint.ToString());
+  }
   ChannelPtr channel = FERRY_TRY(Dial(os, endpoint, deadline));
   if (endpoint.is_child()) return channel;
   const Status greeted =
@@ -35,19 +41,12 @@ Result<ChannelPtr> Open(const Os& os, const Endpoint& endpoint, const ConnectOpt
 Status Init(Peer& peer, Args constructor, Deadline deadline) {
   WireArguments arguments;
   FERRY_TRY(arguments.Assign(peer, constructor, deadline));
-  // Ferry answers with no values, and TVM with one.
-  struct InitRequest : Request {
-    Status Accept(const wire::Packet& reply, InputBuffer& /*input*/) override {
-      server_is_stock = !reply.items.empty();
-      return {};
-    }
-    bool server_is_stock = false;
-  } request;
+  Request any_return;
   FERRY_TRY(peer.link().Exchange({.opcode = wire::Opcode::kInit,
                                   .items = arguments.items(),
                                   .version = wire::kProtocolVersion},
-                                 request, deadline));
-  peer.is_stock_hop = request.server_is_stock && !constructor.empty();
+                                 any_return, deadline));
+  peer.is_stock_hop = peer.link().server_is_stock() && !constructor.empty();
   return {};
 }
 
@@ -82,13 +81,6 @@ Result<Dialect> ProbeDialect(const Os& os, const Endpoint& endpoint, const Conne
   const ConnectOptions plain{.limits = options.limits};
   return FERRY_TRY(Start(os, FERRY_TRY(Open(os, endpoint, plain, deadline)), plain, deadline))
       ->dialect();
-}
-
-template <class... Ts>
-Result<Value> CallOnce(Peer& peer, std::string_view name, Duration timeout, const Ts&... args) {
-  const Deadline deadline = peer.os().clock->After(timeout);
-  return FERRY_TRY(peer.GetFunction(name, deadline))
-      .Within(peer.os().clock->Until(deadline), args...);
 }
 
 }  // namespace
@@ -136,11 +128,7 @@ Result<Session> Session::Attach(const Os& os, ChannelPtr channel, const ConnectO
 Dialect Session::dialect() const { return peer_->dialect(); }
 const std::string& Session::peer() const { return peer_->name(); }
 
-Result<Function> Session::GetFunction(std::string_view name) const {
-  return GetFunction(name, kDefaultTimeout);
-}
-
-Result<Function> Session::GetFunction(std::string_view name, Duration timeout) const {
+Result<Function> Session::LookUp(std::string_view name, Duration timeout) const {
   return peer_->GetFunction(name, peer_->os().clock->After(timeout));
 }
 
@@ -151,17 +139,17 @@ Result<Device> Session::GetDevice(DeviceId id, Duration timeout) const {
 }
 
 Status Session::UploadFile(std::string_view name, Bytes contents, Duration timeout) const {
-  FERRY_TRY(CallOnce(*peer_, "tvm.rpc.server.upload", timeout, name, contents));
+  FERRY_TRY(peer_->CallOnce("tvm.rpc.server.upload", timeout, name, contents));
   return {};
 }
 
 Result<std::string> Session::DownloadFile(std::string_view name, Duration timeout) const {
-  const Value contents = FERRY_TRY(CallOnce(*peer_, "tvm.rpc.server.download", timeout, name));
+  const Value contents = FERRY_TRY(peer_->CallOnce("tvm.rpc.server.download", timeout, name));
   return std::string(AsText(FERRY_TRY(contents.As<Bytes>())));
 }
 
 Status Session::RemoveFile(std::string_view name, Duration timeout) const {
-  FERRY_TRY(CallOnce(*peer_, "tvm.rpc.server.remove", timeout, name));
+  FERRY_TRY(peer_->CallOnce("tvm.rpc.server.remove", timeout, name));
   return {};
 }
 

@@ -53,7 +53,7 @@ Result<float> TensorElement(const Tensor& tensor, int64_t index) {
 }
 
 Result<Function> OverTenZeros(const Device& cpu, std::string_view name) {
-  const Tensor tensor = FERRY_TRY(Tensor::Empty(cpu, DType::Of<float>(), {10}));
+  Tensor tensor = FERRY_TRY(Tensor::Empty(cpu, DType::Of<float>(), {10}));
   if (name == "get_arr") return Function("get_arr", [tensor] { return tensor; });
   if (name == "get_elem")
     return Function("get_elem", [tensor](int64_t index) { return TensorElement(tensor, index); });

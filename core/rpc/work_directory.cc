@@ -8,6 +8,7 @@ namespace ferry {
 namespace {
 
 constexpr size_t kDepthMax = 64;
+constexpr std::string_view kNamePrefix = "ferry-session-";
 
 Result<UniqueFd> OpenDirectory(const Os& os, os::Fd parent, const std::string& name) {
   return Own(os, Quote(name), os.files->Open(parent, name, os::OpenMode::kDirectory));
@@ -34,6 +35,7 @@ Status RemoveTree(const Os& os, os::Fd parent, const std::string& name) {
 // Best effort: what cannot be removed now is tried again by the next session.
 void RemoveAbandoned(const Os& os, os::Fd parent) {
   for (const std::string& name : os.files->List(parent).value_or(std::vector<std::string>())) {
+    if (!name.starts_with(kNamePrefix)) continue;
     const Result<UniqueFd> directory = OpenDirectory(os, parent, name);
     if (directory && os.files->TryLock(directory->get())) (void)RemoveTree(os, parent, name);
   }
@@ -95,7 +97,7 @@ Status WorkDirectory::Create() {
   const UniqueFd parent_lock = FERRY_TRY(OpenDirectory(os_, parent_.get(), "."));
   FERRY_TRY(AwaitLock(os_, parent_lock));
   RemoveAbandoned(os_, parent_.get());
-  name_ = RandomHex(os_, 8);
+  name_ = std::string(kNamePrefix) + RandomHex(os_, 8);
   path_ = fmt::format("{}/{}", parent_path, name_);
   FERRY_TRY(While(Quote(path_), os_.files->MakeDirectory(parent_.get(), name_)));
   directory_ = FERRY_TRY(OpenDirectory(os_, parent_.get(), name_));

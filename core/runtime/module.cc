@@ -27,19 +27,21 @@ class LocalModule final : public Module::Impl {
 
   std::string_view kind() const override { return kind_; }
 
-  Result<Function> Find(std::string_view name, bool search_imports) const override {
+  Result<Function> Find(std::string_view name, bool search_imports,
+                        Duration timeout) const override {
     const auto own = std::ranges::find(functions_, name, &Function::name);
     if (own != functions_.end()) return *own;
     if (!search_imports) return Function();
     for (const Module& imported : AllImports()) {
       const bool listed_in_full =
           dynamic_cast<const LocalModule*>(imported.impl().get()) != nullptr;
-      if (Function found = FERRY_TRY(imported.impl()->Find(name, !listed_in_full))) return found;
+      if (Function found = FERRY_TRY(imported.impl()->Find(name, !listed_in_full, timeout)))
+        return found;
     }
     return Function();
   }
 
-  Status Import(const Module& child) const override {
+  Status Import(const Module& child, Duration /*timeout*/) const override {
     if (const auto* local = dynamic_cast<const LocalModule*>(child.impl().get())) {
       const auto is_this = [this](const Module& module) { return module.impl().get() == this; };
       if (local == this || std::ranges::any_of(local->AllImports(), is_this)) {
@@ -81,22 +83,23 @@ Failure EmptyModule() { return Fail(Code::kFailedPrecondition, "the module is em
 
 }  // namespace
 
-Status Module::Impl::Import(const Module& /*child*/) const {
+Status Module::Impl::Import(const Module& /*child*/, Duration /*timeout*/) const {
   return Fail(Code::kUnimplemented, "a module of kind {} cannot import others", Quote(kind()));
 }
 
 Module::Module(const Os& os, std::string kind, const std::vector<Function>& functions)
     : impl_(std::make_shared<LocalModule>(os, std::move(kind), functions)) {}
 
-Result<Function> Module::GetFunction(std::string_view name) const {
+Result<Function> Module::LookUp(std::string_view name, Duration timeout) const {
   if (!impl_) return EmptyModule();
-  if (Function function = FERRY_TRY(impl_->Find(name, /*search_imports=*/true))) return function;
+  if (Function function = FERRY_TRY(impl_->Find(name, /*search_imports=*/true, timeout)))
+    return function;
   return Fail(Code::kNotFound, "the module has no function named {}", Quote(name));
 }
 
-Status Module::Import(const Module& child) const {
+Status Module::Import(const Module& child, Duration timeout) const {
   if (!impl_ || !child) return EmptyModule();
-  return impl_->Import(child);
+  return impl_->Import(child, timeout);
 }
 
 }  // namespace ferry

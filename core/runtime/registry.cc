@@ -52,7 +52,7 @@ bool Registry::Remove(std::string_view name) {
   return !removed.empty();
 }
 
-Result<Function> Registry::GetFunction(std::string_view name) const {
+Result<Function> Registry::LookUp(std::string_view name, Duration /*timeout*/) const {
   if (Function function = state_->Find(name).function) return function;
   return Fail(Code::kNotFound, "no function is named {}", Quote(name));
 }

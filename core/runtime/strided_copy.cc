@@ -232,10 +232,23 @@ class Copier {
   std::vector<Event> in_flight_;
 };
 
+// For two buffers on devices. A single run is one operation, and so the device's own concern.
+bool CouldAlias(Plan plan) {
+  plan.LengthenRuns();
+  const auto& [from, to] = plan.sides;
+  const auto may_alias = [](const Side& side) {
+    const std::shared_ptr<DeviceMemory> memory = side.buffer->memory();
+    return memory && memory->may_alias();
+  };
+  return !plan.axes.empty() && from.buffer->device() == to.buffer->device() &&
+         (may_alias(from) || may_alias(to));
+}
+
 bool SidesOverlap(const Plan& plan) {
   const auto& [from, to] = plan.sides;
   const bool on_host = from.host != nullptr && to.host != nullptr;
-  if (!on_host && (from.host != to.host || *from.buffer != *to.buffer)) return false;
+  if (!on_host && from.host != to.host) return false;
+  if (!on_host && *from.buffer != *to.buffer) return CouldAlias(plan);
   std::array<int64_t, 2> begin{};
   std::array<int64_t, 2> end{};
   for (const size_t side : {kFrom, kTo}) {

@@ -116,6 +116,14 @@ TEST(Tensor, RandomViewsCopyAsTheModelSays) {
   }
 }
 
+TEST(Tensor, ReturnedTensorMayOverlapItsArgument) {
+  const TestServer server;
+  const Session session = server.Connect();
+  const Tensor tensor = Counting(Must(session.GetDevice()), {1100, 1100});
+  const auto echoed = Must(Must(session.Call("testing.echo", tensor)).As<Tensor>());
+  ExpectCopyMatchesModel(Must(echoed.Transpose()), tensor, tensor);
+}
+
 TEST(Tensor, CopiesLargerThanTheStagingArea) {
   const TestServer server;
   const Tensor source = Counting(server.Cpu(), {1031, 1100});

@@ -19,7 +19,6 @@ std::string_view KindName(ValueKind kind) {
 
 void Value::Own() {
   if (size_ == 0) return;
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays): one allocation, and no clearing
   auto copy = std::make_shared_for_overwrite<std::byte[]>(size_);
   std::memcpy(copy.get(), scalar_.data, size_);
   scalar_.data = copy.get();

@@ -233,7 +233,11 @@ Status CheckRequest(Dialect dialect, const Packet& request) {
 }
 
 std::string ToExceptionText(const Error& error) {
-  return error.code == Code::kUnknown ? error.message : error.ToString();
+  // A function's own text goes as it is, unless it could be taken for a code or a session's end.
+  const bool is_plain = error.code == Code::kUnknown &&
+                        !error.message.starts_with(CodeName(Code::kUnknown)) &&
+                        FromExceptionText(error.message).code == Code::kUnknown;
+  return is_plain ? error.message : error.ToString();
 }
 
 Error FromExceptionText(std::string_view text) {

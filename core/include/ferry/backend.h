@@ -19,6 +19,8 @@ class DeviceMemory {
   virtual ~DeviceMemory() = default;
   // Where this process can address it; null if it cannot.
   virtual std::byte* host() const { return nullptr; }
+  // Whether other memory of the device could be the same bytes under another name.
+  virtual bool may_alias() const { return false; }
 };
 
 // An operation that a backend has been asked to run.

@@ -36,6 +36,9 @@ class Channel {
   // Waits until nothing lent is referred to. For the writer to call.
   virtual Status Reclaim(Deadline /*deadline*/) { return {}; }
 
+  // Whether Lend ever does that.
+  virtual bool lends() const { return false; }
+
   // Fails with kUnavailable if the stream ends before the first byte, and kDataLoss if later.
   Status ReadFully(MutableBytes into, Deadline deadline);
   Status WriteFully(Bytes from, Deadline deadline);

@@ -25,7 +25,8 @@ class Event {
   bool IsReady() const;
 
   // The operation's status. If it is still pending at the timeout, the error is kDeadlineExceeded
-  // and names what holds it up; the operation goes on, and may be awaited again.
+  // and names what holds it up; the operation goes on, and may be awaited again. IsReady tells that
+  // from an operation that has itself failed so.
   Status Wait(Duration timeout = kDefaultTimeout) const;
 
   // Runs `callback` exactly once: now if the event is ready, otherwise on the thread that completes
@@ -33,8 +34,8 @@ class Event {
   void OnReady(std::function<void(const Status&)> callback) const;
 
   // Gives up on an operation of a Device. One that has not started fails with kCancelled. When this
-  // returns, the operation no longer uses the caller's memory; if stopping a remote copy would
-  // leave half a frame on the wire, that costs the session.
+  // returns, the operation no longer uses the caller's memory; but one that had started may still
+  // take effect on the device. Stopping a remote upload that is partly sent costs the session.
   void Cancel() const;
 
   const std::shared_ptr<EventState>& state() const { return state_; }

@@ -137,16 +137,18 @@ class TypedFunction<R(Params...)> {
 class FunctionSource {
  public:
   // Fails with kNotFound.
-  virtual Result<Function> GetFunction(std::string_view name) const = 0;
+  Result<Function> GetFunction(std::string_view name, Duration timeout = kDefaultTimeout) const {
+    return LookUp(name, timeout);
+  }
 
-  // `source.Get<int(int, int)>("add")`. The timeout bounds each call of the result.
+  // `source.Get<int(int, int)>("add")`. The timeout bounds the lookup, and then each call.
   template <class Signature>
   Result<TypedFunction<Signature>> Get(std::string_view name,
                                        Duration timeout = kDefaultTimeout) const {
-    return TypedFunction<Signature>(FERRY_TRY(GetFunction(name)), timeout);
+    return TypedFunction<Signature>(FERRY_TRY(GetFunction(name, timeout)), timeout);
   }
 
-  // Looks a function up and calls it once.
+  // Looks a function up and calls it once, with the default timeout.
   template <class... Ts>
   Result<Value> Call(std::string_view name, const Ts&... args) const {
     return FERRY_TRY(GetFunction(name))(args...);
@@ -154,6 +156,9 @@ class FunctionSource {
 
  protected:
   ~FunctionSource() = default;
+
+ private:
+  virtual Result<Function> LookUp(std::string_view name, Duration timeout) const = 0;
 };
 
 }  // namespace ferry

@@ -7,7 +7,8 @@
 
 namespace ferry {
 
-// A set of functions that travels as one value, and may import others. A shared handle.
+// A set of functions that travels as one value, and may import others. GetFunction looks in the
+// module, then in its imports. A shared handle.
 class Module final : public FunctionSource {
  public:
   static constexpr ValueKind kValueKind = ValueKind::kModule;
@@ -17,8 +18,9 @@ class Module final : public FunctionSource {
     virtual ~Impl() = default;
     virtual std::string_view kind() const = 0;
     // An empty function if there is none.
-    virtual Result<Function> Find(std::string_view name, bool search_imports) const = 0;
-    virtual Status Import(const Module& child) const;
+    virtual Result<Function> Find(std::string_view name, bool search_imports,
+                                  Duration timeout) const = 0;
+    virtual Status Import(const Module& child, Duration timeout) const;
   };
 
   Module() = default;
@@ -30,14 +32,14 @@ class Module final : public FunctionSource {
   bool operator==(const Module& other) const { return impl_ == other.impl_; }
   std::string_view kind() const { return impl_ ? impl_->kind() : std::string_view(); }
 
-  // Looks in this module, then in its imports.
-  Result<Function> GetFunction(std::string_view name) const override;
   // Refuses an import that would make a cycle.
-  Status Import(const Module& child) const;
+  Status Import(const Module& child, Duration timeout = kDefaultTimeout) const;
 
   const std::shared_ptr<const Impl>& impl() const { return impl_; }
 
  private:
+  Result<Function> LookUp(std::string_view name, Duration timeout) const override;
+
   std::shared_ptr<const Impl> impl_;
 };
 

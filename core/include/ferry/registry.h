@@ -31,7 +31,6 @@ class Registry final : public FunctionSource {
   // False if there was none.
   bool Remove(std::string_view name);
 
-  Result<Function> GetFunction(std::string_view name) const override;
   // Empty if there is none that peers may call.
   Function FindForPeer(std::string_view name) const;
   // Sorted.
@@ -42,6 +41,7 @@ class Registry final : public FunctionSource {
 
  private:
   struct State;
+  Result<Function> LookUp(std::string_view name, Duration timeout) const override;
   explicit Registry(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   std::shared_ptr<State> state_;

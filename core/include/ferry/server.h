@@ -36,7 +36,7 @@ Status ServeSession(const Os& os, const Service& service, ChannelPtr channel,
                     Duration timeout = kForever);
 
 struct ServerOptions {
-  // Told of each connection when it ends, from any thread, one at a time.
+  // Told of each connection when it ends, from any thread, one at a time. It must not block.
   std::function<void(const std::string& peer, const Status& outcome)> on_connection_end = nullptr;
   // If not empty, each session is recorded in a file of this directory, for `ferry trace`.
   std::string trace_directory = {};

@@ -19,7 +19,7 @@ class Peer;
 struct ConnectOptions {
   // For the whole of connecting.
   Duration timeout = std::chrono::seconds(30);
-  // Asks the server to end the session after this long.
+  // Asks the server, in the handshake, to end the session after this long.
   std::optional<Duration> session_timeout = std::nullopt;
   // By default the server's, or ffi if it speaks both.
   std::optional<Dialect> dialect = std::nullopt;
@@ -51,8 +51,6 @@ class Session final : public FunctionSource {
   Dialect dialect() const;
   const std::string& peer() const;
 
-  Result<Function> GetFunction(std::string_view name) const override;
-  Result<Function> GetFunction(std::string_view name, Duration timeout) const;
   // Fails with kNotFound if the server has no such device.
   Result<Device> GetDevice(DeviceId id = {}, Duration timeout = kDefaultTimeout) const;
 
@@ -62,7 +60,8 @@ class Session final : public FunctionSource {
   Result<std::string> DownloadFile(std::string_view name, Duration timeout = kDefaultTimeout) const;
   Status RemoveFile(std::string_view name, Duration timeout = kDefaultTimeout) const;
 
-  // The server frees all that the session holds. Pending and later operations fail with kCancelled.
+  // The server frees all that the session holds. Pending and later operations fail with kCancelled;
+  // but TVM's server, which a reset connection can stop, is first given a few seconds to answer.
   void Close() const;
 
   // As a value: the module, of kind "rpc", that a session constructor returns.
@@ -71,6 +70,7 @@ class Session final : public FunctionSource {
 
  private:
   explicit Session(std::shared_ptr<Peer> peer) : peer_(std::move(peer)) {}
+  Result<Function> LookUp(std::string_view name, Duration timeout) const override;
 
   std::shared_ptr<Peer> peer_;
 };

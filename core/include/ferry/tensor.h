@@ -82,7 +82,8 @@ class Tensor {
   Result<Tensor> Transpose(std::vector<size_t> axes = {}) const;
 
   // Host data is compact and row-major, and has exactly this tensor's dtype and element count. No
-  // copy changes a bit outside its destination's elements, and none goes on after a timeout.
+  // copy changes a bit outside its destination's elements, and none touches host memory after its
+  // timeout, though a remote destination may then still change.
   template <std::ranges::contiguous_range Range>
   Status CopyFrom(const Range& values, Duration timeout = kDefaultTimeout) const {
     FERRY_TRY(CheckDType(DType::Of<std::ranges::range_value_t<Range>>()));

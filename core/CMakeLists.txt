@@ -40,6 +40,7 @@ ferry_library(
   rpc/handle_table.cc
   rpc/handshake.cc
   rpc/link.cc
+  rpc/link_giving_up.cc
   rpc/origin.cc
   rpc/peer.cc
   rpc/remote_device.cc

@@ -18,8 +18,6 @@ constexpr Duration kFarewellTime = milliseconds(200);
 constexpr Duration kLingerTime = milliseconds(5000);
 // A turn that uses a caller's memory ends this often, so that the caller can have it back.
 constexpr Duration kBorrowingTurnTime = milliseconds(20);
-// Of a request that is given up before any of it was sent.
-constexpr uint64_t kCopyInsteadBytesMax = 64 << 20;
 
 class FreeHandle {
  public:
@@ -35,11 +33,6 @@ class FreeHandle {
 };
 
 Error Closed() { return {Code::kCancelled, "the session is closed"}; }
-
-Error CutShort() {
-  return {Code::kAborted,
-          "the session was closed when a request was given up in the middle of a frame"};
-}
 
 template <class T>
 bool TimedOut(const Result<T>& result) {
@@ -65,19 +58,8 @@ Status Link::Exchange(const wire::Packet& packet, Request& request, Deadline dea
   const Lock lock(mutex_);
   const Ticket ticket = FERRY_TRY(Enqueue(packet, {.request = &request, .outcome = &outcome}));
   ++attended_;
-  if (AwaitLocked(ticket, deadline)) return outcome;
-
-  const bool kept_session = LetGoOfSources(&request);
-  if (answered_ >= ticket) return outcome;
-  --attended_;
-  EntryOf(ticket).request = nullptr;
-  EntryOf(ticket).outcome = nullptr;
-  if (!kept_session) {
-    Break(CutShort());
-    return Fail(Code::kDeadlineExceeded, "timed out while sending, which closed the session");
-  }
-  reader_.Arm();
-  return Fail(Code::kDeadlineExceeded, "timed out waiting for the reply");
+  if (!AwaitLocked(ticket, deadline)) FERRY_TRY(Abandon(ticket));
+  return outcome;
 }
 
 Result<Link::Ticket> Link::Post(const wire::Packet& packet, std::shared_ptr<Request> request,
@@ -121,30 +103,6 @@ void Link::Expedite() {
   if (CanWrite()) WriteTurn(kNoWait);
   if (CanWrite()) writer_.Hurry();
   reader_.Hurry();
-}
-
-void Link::Withdraw(Ticket ticket) {
-  const Lock lock(mutex_);
-  HelpFinish();
-  if (ticket <= answered_) return;
-  const std::shared_ptr<Request> request = EntryOf(ticket).owner;
-  if (!request) return;
-  const bool kept_session = LetGoOfSources(request.get());
-  FinishedList finished;
-  if (kept_session) {
-    for (size_t i = 0; i < pending_.size(); ++i) {
-      if (pending_[i].owner == request) pending_[i].sink = nullptr;
-    }
-    while (reading_into_ == request.get()) changed_.Wait(kNever);
-    for (size_t i = 0; i < pending_.size(); ++i) {
-      if (pending_[i].owner != request) continue;
-      // One that was posted during that wait is left for the next call.
-      if (pending_[i].sink != nullptr || pending_[i].refers) continue;
-      pending_[i].request = nullptr;
-      finished.emplace_back(std::move(pending_[i].owner), Fail(Code::kCancelled, "cancelled"));
-    }
-  }
-  kept_session ? FinishAll(finished) : Break(CutShort());
 }
 
 void Link::Close() {
@@ -383,47 +341,6 @@ void Link::Batch::Finish() {
     const auto [request, error] = std::move(requests[index]);
     request->Finish(error ? Failure(std::move(*error)) : Status());
   }
-}
-
-// Ends the use of the memory that a request's frames refer to, by copying what has yet to be sent.
-// False if only closing the session can do that.
-bool Link::LetGoOfSources(const Request* request) {
-  const auto entries = [&](const auto& predicate) {
-    std::vector<Entry*> found;
-    for (size_t i = 0; i < pending_.size(); ++i) {
-      if (pending_[i].request == request && pending_[i].refers && predicate(pending_[i]))
-        found.push_back(&pending_[i]);
-    }
-    return found;
-  };
-  const auto filling_begin = [this] { return queued_bytes_ - filling_.size(); };
-  const auto is_sending = [&](const Entry& entry) {
-    return entry.end > written_bytes_ && entry.begin < filling_begin();
-  };
-  ++write_pauses_;
-  while (writing_ && !entries(is_sending).empty()) changed_.Wait(kNever);
-  --write_pauses_;
-  changed_.NotifyAll();
-  if (failure_) return false;
-  writer_.Arm();
-
-  uint64_t copied_bytes = 0;
-  for (Entry* entry : entries([](const Entry& /*entry*/) { return true; })) {
-    if (entry->begin < written_bytes_) {
-      // Only its reply shows that lent pages have been read.
-      if (entry->end > written_bytes_ || (entry->opcode == Opcode::kCopyTo && channel_->lends()))
-        return false;
-    } else {
-      copied_bytes += entry->end - entry->begin;
-      const uint64_t start = is_sending(*entry) ? written_bytes_ : filling_begin();
-      ByteWriter& queue = is_sending(*entry) ? sending_ : filling_;
-      if (copied_bytes > kCopyInsteadBytesMax ||
-          !queue.CopyReferred(entry->begin - start, entry->end - start))
-        return false;
-    }
-    entry->refers = false;
-  }
-  return true;
 }
 
 // No request finishes before the channel has let go of its memory.

@@ -121,6 +121,7 @@ class Link : public std::enable_shared_from_this<Link> {
   void Answer(Status&& status, FinishedList& finished);
   void FinishAll(FinishedList& finished);
   void HelpFinish();
+  Status Abandon(Ticket ticket);
   bool LetGoOfSources(const Request* request);
   void Break(const Error& error);
 

@@ -47,9 +47,8 @@ struct Plan {
 
   // Outermost first, by the memory of one side.
   void SortBy(size_t side) {
-    std::ranges::stable_sort(axes, std::greater(), [side](const Axis& axis) {
-      return std::abs(axis.stride_bytes[side]);
-    });
+    std::ranges::sort(axes, std::greater(),
+                      [side](const Axis& axis) { return std::abs(axis.stride_bytes[side]); });
   }
 
   // Folds into the run every axis along which both sides are adjacent.

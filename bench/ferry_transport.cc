@@ -99,7 +99,9 @@ Result<double> FerryTransport::TimePipelinedCalls(int64_t count) const {
     for (int64_t issued = 0, answered = 0; answered < count; ++answered) {
       while (issued < count && in_flight.size() < kCallsInFlight)
         in_flight.push_back(echo_.Async(issued++));
-      if (FERRY_TRY(in_flight.front().Get()).As<int64_t>() != answered)
+      const Result<Value> result = in_flight.front().Get();
+      if (!result) return Failure(result.error());
+      if (result->As<int64_t>() != answered)
         return Fail(Code::kDataLoss, "call {} came back wrong", answered);
       in_flight.pop_front();
     }

@@ -11,11 +11,14 @@ Failure EndOfStream(uint64_t got, uint64_t wanted) {
               "truncated: the stream ended inside a frame, at least {} bytes short", wanted - got);
 }
 
-Status InputBuffer::ReadUntil(uint64_t count, Deadline deadline) {
+Status InputBuffer::ReadUntil(uint64_t count, Deadline deadline, size_t ahead) {
   while (end_ - begin_ < count) {
     FERRY_TRY(MakeRoom(count));
-    const size_t got =
-        FERRY_TRY(channel_.Read({block_.data() + end_, block_.size() - end_}, deadline));
+    // MakeRoom has moved what is held to the front.
+    const size_t limit = count < block_.size() && block_.size() - count > ahead
+                             ? static_cast<size_t>(count) + ahead
+                             : block_.size();
+    const size_t got = FERRY_TRY(channel_.Read({block_.data() + end_, limit - end_}, deadline));
     if (got == 0) return EndOfStream(end_ - begin_, count);
     end_ += got;
   }

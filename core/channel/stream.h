@@ -22,9 +22,9 @@ class InputBuffer {
   Bytes buffered() const { return {block_.data() + begin_, end_ - begin_}; }
   void Consume(size_t count) { begin_ += count; }
 
-  // Reads until `count` bytes are buffered.
-  Status Fill(uint64_t count, Deadline deadline) {
-    return end_ - begin_ >= count ? Status() : ReadUntil(count, deadline);
+  // Reads until `count` bytes are buffered, and at most `ahead` more.
+  Status Fill(uint64_t count, Deadline deadline, size_t ahead = SIZE_MAX) {
+    return end_ - begin_ >= count ? Status() : ReadUntil(count, deadline, ahead);
   }
 
   // Moves some of the `remaining` bytes of a payload to `into`, or with null drops them, and says
@@ -36,7 +36,7 @@ class InputBuffer {
   std::shared_ptr<const void> ReleaseIfLarge();
 
  private:
-  Status ReadUntil(uint64_t count, Deadline deadline);
+  Status ReadUntil(uint64_t count, Deadline deadline, size_t ahead);
   Status MakeRoom(uint64_t count);
 
   Channel& channel_;

@@ -237,7 +237,9 @@ Status Link::ReadReplies(Deadline deadline, FinishedList& finished) {
       Answer({}, finished);
       continue;
     }
-    const wire::Header header = FERRY_TRY(wire::PeekHeader(buffered, decoder_.limits()));
+    const Result<wire::Header> peeked = wire::PeekHeader(buffered, decoder_.limits());
+    if (!peeked) return Failure(peeked.error());
+    const wire::Header& header = *peeked;
     if (header.head_bytes <= buffered.size()) {
       FERRY_TRY(Deliver(header, finished));
       continue;
@@ -249,8 +251,11 @@ Status Link::ReadReplies(Deadline deadline, FinishedList& finished) {
       return Fail(Code::kDataLoss, "the server sent something that is not a frame: {}",
                   Quote(AsText(buffered), 60));
     }
+    // Reading ahead into a long payload would copy that much of it twice.
+    const Entry& entry = pending_.front();
+    const bool read_ahead = entry.sink == nullptr || entry.sink_bytes < InputBuffer::kUsualBytes;
     const Unlock unlock(mutex_);
-    FERRY_TRY(input_.Fill(header.head_bytes, deadline));
+    FERRY_TRY(input_.Fill(header.head_bytes, deadline, read_ahead ? SIZE_MAX : wire::kHeaderBytes));
   }
   return {};
 }
@@ -338,8 +343,9 @@ void Link::HelpFinish() {
 
 void Link::Batch::Finish() {
   for (size_t index = next++; index < requests.size(); index = next++) {
-    const auto [request, error] = std::move(requests[index]);
+    auto& [request, error] = requests[index];
     request->Finish(error ? Failure(std::move(*error)) : Status());
+    request = nullptr;
   }
 }
 

@@ -38,8 +38,9 @@ Future::Future(Result<Value> result) {
 }
 
 Result<Value> Future::Get(Duration timeout) const {
-  FERRY_TRY(event_.Wait(timeout));
-  return static_cast<const FutureState&>(*event_.state()).value;
+  const auto& state = static_cast<const FutureState&>(*event_.state());
+  if (!state.done() || !state.status()) FERRY_TRY(event_.Wait(timeout));
+  return state.value;
 }
 
 Future Function::Impl::CallAsync(Args args) const { return Future(Call(args, kDefaultTimeout)); }

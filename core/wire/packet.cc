@@ -71,7 +71,10 @@ uint64_t CopyToHeadBytes(Bytes start, const Limits& limits) {
 // before it holds any handle.
 bool CouldComeFirst(Dialect dialect, const Item& item) {
   const auto is_device = [](DeviceId id) {
-    return id.type >= DeviceType::kCpu && id.type < DeviceType{128} && id.index >= 0;
+    // From here on, a stock client's numbers stand for its sessions, and stay off the wire.
+    constexpr int32_t kSessionMask = 128;
+    const auto type = static_cast<int32_t>(id.type);
+    return type > 0 && type < kSessionMask && id.index >= 0;
   };
   switch (item.kind) {
     case kInt:

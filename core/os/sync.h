@@ -73,8 +73,6 @@ class Condition {
     os_.threads->Wake(generation_, INT_MAX);
   }
 
-  bool has_sleepers() const { return sleepers_ > 0; }
-
  private:
   const Os& os_;
   Mutex& mutex_;
